@@ -1,0 +1,1 @@
+//! Micro-benchmarks of Flitwire's parts.

@@ -1,0 +1,1 @@
+//! Flitwire's devices.

@@ -1,0 +1,1 @@
+//! Flitwire's protocol engine, without std or an allocator.

@@ -1,0 +1,1 @@
+//! Memory regions on the largest pages available.

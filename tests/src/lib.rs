@@ -1,0 +1,1 @@
+//! Flitwire's simulator and multi-process tests.
