@@ -1,0 +1,42 @@
+//! Address space that becomes memory only where it is used.
+
+use std::io;
+use std::ptr::NonNull;
+
+use crate::mapping::{Advice, Mapping};
+
+/// A private range of zeroes that may span gigabytes, for a table that must grow without moving.
+///
+/// It costs one base page for each page written. Nothing is set aside, so a shortage of memory shows at that write, as
+/// it does on the heap.
+#[derive(Debug)]
+pub struct Reservation {
+    mapping: Mapping,
+}
+
+impl Reservation {
+    /// Reserves `len` bytes of address space.
+    ///
+    /// # Errors
+    /// If `len` is zero, or more than `ulimit -v` or strict overcommit (`vm.overcommit_memory=2`) allows.
+    pub fn new(len: usize) -> io::Result<Self> {
+        let mapping = Mapping::unreserved(len).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot reserve {len} bytes of address space: {error}"))
+        })?;
+        // Otherwise writing one byte could cost a whole huge page.
+        mapping.advise_if_known(Advice::BasePages)?;
+        Ok(Self { mapping })
+    }
+
+    /// The first byte, page-aligned. The pointer is valid until the reservation is dropped.
+    #[inline]
+    pub fn as_ptr(&self) -> NonNull<u8> {
+        self.mapping.start()
+    }
+
+    /// The length in bytes, as asked for.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.mapping.len()
+    }
+}
