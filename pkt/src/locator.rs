@@ -1,0 +1,34 @@
+//! Where an endpoint is on a network device.
+
+use core::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
+
+/// A place on a network device. Only that device's driver knows what the bytes mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Locator(pub [u8; 24]);
+
+impl From<SocketAddr> for Locator {
+    #[inline]
+    fn from(socket: SocketAddr) -> Self {
+        let (ip, scope) = match socket {
+            SocketAddr::V4(v4) => (v4.ip().to_ipv6_mapped(), 0),
+            SocketAddr::V6(v6) => (*v6.ip(), v6.scope_id()),
+        };
+        let mut bytes = [0; 24];
+        bytes[..16].copy_from_slice(&ip.octets());
+        bytes[16..20].copy_from_slice(&scope.to_le_bytes());
+        bytes[20..22].copy_from_slice(&socket.port().to_le_bytes());
+        Self(bytes)
+    }
+}
+
+impl From<Locator> for SocketAddr {
+    #[inline]
+    fn from(Locator(bytes): Locator) -> Self {
+        let [ip @ .., s0, s1, s2, s3, p0, p1, _, _] = bytes;
+        let (ip, port) = (Ipv6Addr::from(ip), u16::from_le_bytes([p0, p1]));
+        match ip.to_ipv4_mapped() {
+            Some(v4) => (v4, port).into(),
+            None => SocketAddrV6::new(ip, port, 0, u32::from_le_bytes([s0, s1, s2, s3])).into(),
+        }
+    }
+}
