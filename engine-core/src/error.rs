@@ -1,0 +1,95 @@
+//! Why a request was refused, and why an operation that was accepted failed.
+
+use core::fmt;
+
+/// Why a request was refused. Nothing was sent, posted or lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("the peer cannot take the message yet; poll and try again")]
+    WouldBlock,
+    #[error("{0}")]
+    LimitReached(Limit),
+    #[error("the peer was removed, or belongs to another endpoint")]
+    UnknownPeer,
+    #[error("no device of this endpoint can reach that address")]
+    NoRoute,
+    #[error("{0}")]
+    PeerLost(Cause),
+    #[error("the memory block is too small for these limits; `Arena::measure` gives the size")]
+    BlockTooSmall,
+    #[error("a limit is past the most that the tables can index")]
+    InvalidLimits,
+}
+
+/// A limit that polling alone does not lift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Limit {
+    #[error("the peer table is full; remove a peer or raise `max_peers`")]
+    Peers,
+    #[error("too many operations are pending; let some complete or raise `max_operations`")]
+    Operations,
+    #[error("an inject carries at most {} bytes; use `send`", crate::INJECT_LIMIT)]
+    InjectSize,
+}
+
+/// Why a peer can no longer be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Cause {
+    #[error("the peer closed its endpoint or removed this one")]
+    Left,
+    #[error("the peer is gone: its process ended, or nothing at its address knows this connection")]
+    Gone,
+    #[error("the peer did not answer within `peer_timeout`")]
+    Silent,
+    #[error("the peer has no room for another peer; raise its `max_peers`")]
+    Full,
+    #[error("the peer runs a version of Flitwire that has no protocol in common with this one")]
+    Version,
+    #[error("the peer broke the protocol")]
+    Protocol,
+    #[error("the peer was removed")]
+    Removed,
+    #[error("the system refused the memory or descriptors for a connection (OS error {0})")]
+    System(i32),
+}
+
+/// Why an operation did not do all that was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The buffer holds the start of a message that did not fit.
+    #[error("a message of {sent} bytes did not fit the receive's buffer")]
+    Truncated {
+        /// The length of the whole message.
+        sent: usize,
+    },
+    /// The peer was lost first.
+    #[error("{0}")]
+    PeerLost(Cause),
+}
+
+/// A refused request, with its buffer handed back.
+pub struct Refused<B, E = Error> {
+    /// Why it was refused.
+    pub error: E,
+    /// The buffer, untouched.
+    pub buffer: B,
+}
+
+impl<B, E: fmt::Debug> fmt::Debug for Refused<B, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<B, E: fmt::Display> fmt::Display for Refused<B, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<B, E: core::error::Error> core::error::Error for Refused<B, E> {}

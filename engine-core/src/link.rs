@@ -1,0 +1,178 @@
+//! The boundary between the engine and what carries its records.
+#![allow(unsafe_code)]
+
+use crate::Cause;
+use flitwire_pkt::Address;
+use flitwire_pkt::record::{Exposure, Head};
+
+/// A peer's place in the engine's table. Links keep their own state for a peer under the same number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Slot(pub u32);
+
+impl Slot {
+    /// The slot as an index.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Names an operation to the peer, which quotes it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(pub u32);
+
+/// Whether a record's body may be written in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Portion {
+    /// All or nothing, for a body of at most [`INJECT_LIMIT`](crate::INJECT_LIMIT) bytes.
+    Whole,
+    /// As much as fits.
+    Prefix,
+}
+
+/// A body this short is never cut, so it reaches the [`Handler`] in one piece.
+pub const UNCUT: usize = 40;
+
+/// A part of an offered message that the receiver wants to read straight from the sender's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Pull {
+    /// The sender's name for the offer.
+    pub ticket: Ticket,
+    /// Where the message is.
+    pub source: Exposure,
+    /// How much of it has been read so far.
+    pub offset: usize,
+}
+
+/// How far a [`Link::pull`] got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pulled {
+    /// This many bytes at the start of the target are in place.
+    Bytes(usize),
+    /// A copy is under way; ask again with the same arguments.
+    Pending,
+    /// The sender has to send the rest.
+    Unavailable,
+}
+
+/// Whether the target of an unfinished pull can be given back to its owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum PullTarget {
+    /// Nothing will write to it.
+    Free,
+    /// The peer may still write to it, so it has to be leaked.
+    Busy,
+}
+
+/// How much a link has going on, which decides how often it is worth a system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// It has no peers.
+    Unused,
+    /// Its peers have said nothing lately.
+    Quiet,
+    /// It has work to do, or expects some.
+    Busy,
+}
+
+/// Counts of the unusual, since the endpoint opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Datagrams, greetings and records that made no sense.
+    pub malformed: u64,
+    /// Datagrams and greetings for no known connection, or without proof of the secret.
+    pub foreign: u64,
+    /// Frames that were sent again.
+    pub retransmitted: u64,
+    /// Frames that arrived more than once.
+    pub duplicates: u64,
+    /// Frames that arrived ahead of an earlier one.
+    pub reordered: u64,
+    /// Bytes of received messages that were copied straight between two processes' buffers.
+    pub direct_bytes: u64,
+}
+
+impl core::ops::Add for Statistics {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            malformed: self.malformed + other.malformed,
+            foreign: self.foreign + other.foreign,
+            retransmitted: self.retransmitted + other.retransmitted,
+            duplicates: self.duplicates + other.duplicates,
+            reordered: self.reordered + other.reordered,
+            direct_bytes: self.direct_bytes + other.direct_bytes,
+        }
+    }
+}
+
+/// The engine, as a link sees it while it is polled.
+pub trait Handler {
+    /// The next record from `peer`. The rest of a body that was cut follows under [`Head::MORE`].
+    fn record(&mut self, peer: Slot, head: Head, body: &[u8]);
+
+    /// The slot for a peer that has proved the secret; `None` if there is no room for it.
+    fn admit(&mut self, address: &Address) -> Option<Slot>;
+
+    /// Nothing more will come from `peer`. The engine calls [`Link::disconnect`] before it uses the slot again.
+    fn lost(&mut self, peer: Slot, cause: Cause);
+
+    /// The message that is on offer to `peer` under `ticket`.
+    fn offered(&self, peer: Slot, ticket: Ticket) -> Option<&[u8]>;
+}
+
+/// A reliable, ordered stream of records to and from each peer.
+pub trait Link {
+    /// Starts to connect. Any failure from here on may be reported to [`Handler::lost`] instead.
+    fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause>;
+
+    /// Tells the peer that this side is leaving, and forgets it.
+    fn disconnect(&mut self, peer: Slot) -> PullTarget;
+
+    /// Writes a record and gives how much of `body` went with it; `None` if there is no room and nothing was written.
+    fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize>;
+
+    /// Sends what has been written to `peer` now, rather than at the next poll.
+    fn flush(&mut self, _peer: Slot) {}
+
+    /// Hands over what has arrived, and does whatever else is due.
+    fn poll(&mut self, handler: &mut impl Handler);
+
+    /// Does what is too costly for every poll, such as looking for new and dead peers.
+    fn tend(&mut self, handler: &mut impl Handler) {
+        self.poll(handler);
+    }
+
+    /// How much is going on.
+    fn activity(&self) -> Activity;
+
+    /// Whether all that was written to `peer` would reach it even if this side left now. If not, hurries it along.
+    fn settle(&mut self, _peer: Slot) -> bool {
+        true
+    }
+
+    /// Whether `message` is better offered than sent at once.
+    fn prefers_offer(&self, peer: Slot, message: &[u8]) -> bool;
+
+    /// How `peer` can read `message` for itself, if it can.
+    fn expose(&mut self, _peer: Slot, _message: &[u8]) -> Exposure {
+        Exposure::default()
+    }
+
+    /// Copies the next part of an offered message to the start of `target`.
+    ///
+    /// # Safety
+    /// After [`Pulled::Pending`] the peer may be writing to `target`. It must stay valid and unused until the same
+    /// call gives something else, or [`disconnect`](Self::disconnect) gives [`PullTarget::Free`].
+    unsafe fn pull(&mut self, _peer: Slot, _pull: Pull, _target: &mut [u8]) -> Pulled {
+        Pulled::Unavailable
+    }
+
+    /// The link's share of the endpoint's counts.
+    fn statistics(&self) -> Statistics {
+        Statistics::default()
+    }
+}

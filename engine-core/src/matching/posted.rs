@@ -1,0 +1,137 @@
+//! Receives that wait for a message.
+
+use super::{Envelope, Pattern};
+use crate::memory::{Arena, FixedVec, Index, List, Slab, Table};
+
+/// How many different masks are hashed at once. Receives with yet another are searched one by one.
+const CLASSES: usize = 8;
+
+/// A receive, as matching sees it.
+pub(crate) trait Posting {
+    fn pattern(&self) -> Pattern;
+}
+
+/// The passed-over receives that share a mask.
+struct Class {
+    mask: Envelope,
+    count: usize,
+}
+
+/// Where a passed-over receive is kept, and how early it was posted.
+#[derive(Clone, Copy, Default)]
+struct Filing {
+    order: u64,
+    class: Option<u8>,
+}
+
+pub(crate) struct Posted<'m> {
+    /// Receives that no message has passed over. All are later than those below.
+    recent: List,
+    classes: heapless::Vec<Class, CLASSES>,
+    queues: Table<'m, List>,
+    unclassed: List,
+    /// By the receive's index; zero `order` for one that is not filed.
+    filings: FixedVec<'m, Filing>,
+    filed: usize,
+    last_order: u64,
+}
+
+impl<'m> Posted<'m> {
+    pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
+        Self {
+            recent: List::default(),
+            classes: heapless::Vec::new(),
+            queues: Table::new(arena, capacity),
+            unclassed: List::default(),
+            filings: arena.vec(capacity),
+            filed: 0,
+            last_order: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn add<T>(&mut self, receives: &mut Slab<T>, index: Index) {
+        self.recent.push(receives, index);
+    }
+
+    /// Takes out the earliest receive that accepts `envelope`.
+    #[inline(always)]
+    pub fn take<T: Posting>(&mut self, receives: &mut Slab<T>, envelope: Envelope) -> Option<Index> {
+        if self.filed > 0
+            && let Some(index) = self.find_filed(receives, envelope)
+        {
+            self.remove(receives, index);
+            return Some(index);
+        }
+        loop {
+            let index = self.recent.pop(receives)?;
+            if receives[index].pattern().accepts(envelope) {
+                return Some(index);
+            }
+            self.file(receives, index);
+        }
+    }
+
+    #[inline]
+    fn find_filed<T: Posting>(&self, receives: &Slab<T>, envelope: Envelope) -> Option<Index> {
+        let mut earliest = receives.iter(&self.unclassed).find(|&index| receives[index].pattern().accepts(envelope));
+        for (number, class) in self.classes.iter().enumerate() {
+            if let Some(index) = self.queues.get(envelope.key(class.mask, number)).and_then(List::first)
+                && earliest.is_none_or(|other| self.filings[index as usize].order < self.filings[other as usize].order)
+            {
+                earliest = Some(index);
+            }
+        }
+        earliest
+    }
+
+    #[inline(never)]
+    fn file<T: Posting>(&mut self, receives: &mut Slab<T>, index: Index) {
+        let Pattern { wanted, mask } = receives[index].pattern();
+        let class = self.class_for(mask);
+        match class {
+            Some(class) => {
+                self.classes[class].count += 1;
+                self.queues.entry(wanted.key(mask, class), List::default()).push(receives, index);
+            }
+            None => self.unclassed.push(receives, index),
+        }
+        self.filed += 1;
+        self.last_order += 1;
+        self.filings.grow_to(index as usize + 1, Filing::default);
+        self.filings[index as usize] = Filing { order: self.last_order, class: class.map(|class| class as u8) };
+    }
+
+    fn class_for(&mut self, mask: Envelope) -> Option<usize> {
+        if let Some(known) = self.classes.iter().position(|class| class.mask == mask) {
+            return Some(known);
+        }
+        if let Some(emptied) = self.classes.iter().position(|class| class.count == 0) {
+            self.classes[emptied].mask = mask;
+            return Some(emptied);
+        }
+        self.classes.push(Class { mask, count: 0 }).ok().map(|()| self.classes.len() - 1)
+    }
+
+    /// Takes out a receive that is posted.
+    #[inline(never)]
+    pub fn remove<T: Posting>(&mut self, receives: &mut Slab<T>, index: Index) {
+        let filing = self.filings.get_mut(index as usize).map(core::mem::take).unwrap_or_default();
+        if filing.order == 0 {
+            return self.recent.remove(receives, index);
+        }
+        self.filed -= 1;
+        let Some(class) = filing.class.map(usize::from) else { return self.unclassed.remove(receives, index) };
+        let Pattern { wanted, mask } = receives[index].pattern();
+        let key = wanted.key(mask, class);
+        let queue = self.queues.get_mut(key).expect("a filed receive is in its queue");
+        queue.remove(receives, index);
+        if queue.is_empty() {
+            self.queues.remove(key);
+        }
+        self.classes[class].count -= 1;
+        while self.classes.last().is_some_and(|class| class.count == 0) {
+            self.classes.pop();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Messages that wait for a receive.
+
+use super::{Envelope, Pattern};
+use crate::memory::{Arena, FixedVec, Index, Links, List, Slab, Table};
+
+/// How many different masks are hashed at once. Another takes the place of the one used longest ago.
+const VIEWS: usize = 4;
+
+struct Arrival<T> {
+    envelope: Envelope,
+    /// Bit `n` says that view `n` has hashed it.
+    views: u8,
+    content: T,
+}
+
+/// The oldest messages, hashed under one mask. It extends only as far as receives with that mask have had to look.
+struct View<'m> {
+    mask: Option<Envelope>,
+    queues: Table<'m, List>,
+    links: FixedVec<'m, Links>,
+    /// The oldest message that it has not hashed.
+    frontier: Option<Index>,
+    last_used: u64,
+}
+
+pub(crate) struct Unexpected<'m, T> {
+    arrivals: Slab<'m, Arrival<T>>,
+    oldest_first: List,
+    views: [View<'m>; VIEWS],
+    searches: u64,
+}
+
+impl<'m, T> Unexpected<'m, T> {
+    pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
+        let views = core::array::from_fn(|_| View {
+            mask: None,
+            queues: Table::new(arena, capacity),
+            links: arena.vec(capacity),
+            frontier: None,
+            last_used: 0,
+        });
+        Self { arrivals: Slab::new(arena, capacity), oldest_first: List::default(), views, searches: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.oldest_first.is_empty()
+    }
+
+    /// Panics past the capacity, which credits rule out.
+    pub fn add(&mut self, envelope: Envelope, content: T) -> Index {
+        let index = self.arrivals.insert(Arrival { envelope, views: 0, content });
+        self.oldest_first.push(&mut self.arrivals, index);
+        for view in &mut self.views {
+            view.frontier.get_or_insert(index);
+        }
+        index
+    }
+
+    pub fn content(&mut self, index: Index) -> &mut T {
+        &mut self.arrivals[index].content
+    }
+
+    /// The message after `index` in order of arrival, or with `None` the oldest.
+    pub fn after(&self, index: Option<Index>) -> Option<(Index, Envelope)> {
+        let next = index.map_or(self.oldest_first.first(), |index| self.arrivals.next(index))?;
+        Some((next, self.arrivals[next].envelope))
+    }
+
+    /// The earliest message that `pattern` accepts.
+    pub fn find(&mut self, pattern: &Pattern) -> Option<Index> {
+        let oldest = self.oldest_first.first()?;
+        if pattern.accepts(self.arrivals[oldest].envelope) {
+            return Some(oldest);
+        }
+        let number = self.view_for(pattern.mask);
+        let view = &mut self.views[number];
+        if let Some(queue) = view.queues.get(pattern.wanted.key(pattern.mask, 0)) {
+            return queue.first();
+        }
+        while let Some(index) = view.frontier {
+            let arrival = &mut self.arrivals[index];
+            if pattern.accepts(arrival.envelope) {
+                return Some(index);
+            }
+            arrival.views |= 1 << number;
+            view.links.grow_to(index as usize + 1, || Links::UNLINKED);
+            view.queues.entry(arrival.envelope.key(pattern.mask, 0), List::default()).push(&mut *view.links, index);
+            view.frontier = self.arrivals.next(index);
+        }
+        None
+    }
+
+    fn view_for(&mut self, mask: Envelope) -> usize {
+        let number = self.views.iter().position(|view| view.mask == Some(mask)).unwrap_or_else(|| self.recycle(mask));
+        self.searches += 1;
+        self.views[number].last_used = self.searches;
+        number
+    }
+
+    #[cold]
+    fn recycle(&mut self, mask: Envelope) -> usize {
+        let number = (0..VIEWS).min_by_key(|&number| self.views[number].last_used).unwrap_or_default();
+        let view = &mut self.views[number];
+        let mut hashed = self.oldest_first.first();
+        while let Some(index) = hashed.filter(|_| hashed != view.frontier) {
+            self.arrivals[index].views &= !(1 << number);
+            hashed = self.arrivals.next(index);
+        }
+        view.queues.clear();
+        view.mask = Some(mask);
+        view.frontier = self.oldest_first.first();
+        number
+    }
+
+    pub fn remove(&mut self, index: Index) -> (Envelope, T) {
+        let next = self.arrivals.next(index);
+        self.oldest_first.remove(&mut self.arrivals, index);
+        let Arrival { envelope, views, content } = self.arrivals.remove(index);
+        for (number, view) in self.views.iter_mut().enumerate() {
+            if view.frontier == Some(index) {
+                view.frontier = next;
+            } else if let Some(mask) = view.mask.filter(|_| views & 1 << number != 0) {
+                let key = envelope.key(mask, 0);
+                let queue = view.queues.get_mut(key).expect("a hashed message is in its queue");
+                queue.remove(&mut *view.links, index);
+                if queue.is_empty() {
+                    view.queues.remove(key);
+                }
+            }
+        }
+        (envelope, content)
+    }
+}

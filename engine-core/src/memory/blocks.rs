@@ -1,0 +1,58 @@
+//! A pool of equal blocks of bytes, each of which can name a successor.
+
+use super::{Arena, FixedVec, Index, NONE};
+
+pub(crate) struct Blocks<'m> {
+    bytes: FixedVec<'m, u8>,
+    successors: FixedVec<'m, Index>,
+    size: usize,
+    /// The block released last, which is the likeliest to be in cache.
+    free: Index,
+    in_use: usize,
+}
+
+impl<'m> Blocks<'m> {
+    pub fn new(arena: &mut Arena<'m>, count: usize, size: usize) -> Self {
+        Self { bytes: arena.vec(count.saturating_mul(size)), successors: arena.vec(count), size, free: NONE, in_use: 0 }
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.in_use
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.in_use == self.successors.capacity()
+    }
+
+    /// A block with no successor. Panics if the pool is full.
+    #[inline]
+    pub fn take(&mut self) -> Index {
+        self.in_use += 1;
+        if self.free == NONE {
+            self.successors.push(NONE);
+            self.bytes.grow_to(self.successors.len() * self.size, || 0);
+            return self.successors.len() as Index - 1;
+        }
+        let block = self.free;
+        self.free = core::mem::replace(self.successor(block), NONE);
+        block
+    }
+
+    /// Frees `block` and gives its successor.
+    #[inline]
+    pub fn release(&mut self, block: Index) -> Index {
+        self.in_use -= 1;
+        let free = core::mem::replace(&mut self.free, block);
+        core::mem::replace(self.successor(block), free)
+    }
+
+    #[inline]
+    pub fn successor(&mut self, block: Index) -> &mut Index {
+        &mut self.successors[block as usize]
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, block: Index) -> &mut [u8] {
+        &mut self.bytes[block as usize * self.size..][..self.size]
+    }
+}

@@ -1,0 +1,19 @@
+//! Containers that live in a block which the caller provides. None touches memory before it needs it, so a large
+//! block of untouched address space costs only what is really used.
+
+mod arena;
+mod blocks;
+mod copy;
+mod list;
+mod slab;
+mod table;
+mod work_list;
+
+pub use arena::Arena;
+pub(crate) use arena::FixedVec;
+pub(crate) use blocks::Blocks;
+pub(crate) use copy::copy;
+pub(crate) use list::{Index, Linked, Links, List, NONE};
+pub(crate) use slab::Slab;
+pub(crate) use table::{Key, Table};
+pub(crate) use work_list::WorkList;

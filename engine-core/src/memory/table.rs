@@ -1,0 +1,111 @@
+//! A hash table that doubles its buckets as it fills, so that a few entries touch only a few pages.
+
+use super::{Arena, FixedVec, Index, NONE, Slab};
+
+/// Two words that are compared for equality.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key(pub u64, pub u64);
+
+impl Key {
+    /// Folds the high half of a product into the low, so that tags which differ only in high bits still spread.
+    #[inline]
+    fn hash(self) -> usize {
+        let mixed = self.0 ^ self.1.wrapping_mul(0xd6e8_feb8_6659_fd93);
+        let product = u128::from(mixed) * 0x9e37_79b9_7f4a_7c15;
+        let folded = (product >> 64) as u64 ^ product as u64;
+        (folded ^ folded >> 32) as usize
+    }
+}
+
+struct Entry<V> {
+    key: Key,
+    /// The next entry in the same bucket.
+    chain: Index,
+    value: V,
+}
+
+pub(crate) struct Table<'m, V> {
+    /// Empty, or a power of two long.
+    buckets: FixedVec<'m, Index>,
+    entries: Slab<'m, Entry<V>>,
+}
+
+/// Most lookups are for keys that are absent, and an empty bucket answers those at once.
+const BUCKETS_PER_ENTRY: usize = 2;
+
+impl<'m, V> Table<'m, V> {
+    pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
+        let buckets = arena.vec(capacity.next_power_of_two() * BUCKETS_PER_ENTRY);
+        Self { buckets, entries: Slab::new(arena, capacity) }
+    }
+
+    #[inline]
+    fn bucket(&self, key: Key) -> usize {
+        key.hash() & self.buckets.len().wrapping_sub(1)
+    }
+
+    #[inline]
+    fn find(&self, key: Key) -> Option<Index> {
+        let mut index = *self.buckets.get(self.bucket(key))?;
+        loop {
+            let entry = self.entries.get(index)?;
+            if entry.key == key {
+                return Some(index);
+            }
+            index = entry.chain;
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<&V> {
+        self.find(key).map(|index| &self.entries[index].value)
+    }
+
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut V> {
+        self.find(key).map(|index| &mut self.entries[index].value)
+    }
+
+    /// The value for `key`, which becomes `fresh` if there is none. Panics if that would pass the capacity.
+    pub fn entry(&mut self, key: Key, fresh: V) -> &mut V {
+        let index = self.find(key).unwrap_or_else(|| {
+            let index = self.entries.insert(Entry { key, chain: NONE, value: fresh });
+            if self.entries.extent() as usize * BUCKETS_PER_ENTRY > self.buckets.len() {
+                self.grow();
+            } else {
+                self.link(index);
+            }
+            index
+        });
+        &mut self.entries[index].value
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        let Some(index) = self.find(key) else { return };
+        let (bucket, after) = (self.bucket(key), self.entries.remove(index).chain);
+        let mut link = &mut self.buckets[bucket];
+        while *link != index {
+            let next = *link;
+            link = &mut self.entries[next].chain;
+        }
+        *link = after;
+    }
+
+    pub fn clear(&mut self) {
+        self.buckets.truncate(0);
+        self.entries.clear();
+    }
+
+    fn link(&mut self, index: Index) {
+        let bucket = self.bucket(self.entries[index].key);
+        self.entries[index].chain = core::mem::replace(&mut self.buckets[bucket], index);
+    }
+
+    /// The slab extends only when it has no vacancy, so every entry is occupied here.
+    #[cold]
+    fn grow(&mut self) {
+        let count = (self.buckets.len() * 2).max(BUCKETS_PER_ENTRY);
+        self.buckets.truncate(0);
+        self.buckets.grow_to(count, || NONE);
+        (0..self.entries.extent()).for_each(|index| self.link(index));
+    }
+}

@@ -1,0 +1,49 @@
+//! What the network layer needs from a device, and from a clock.
+
+use flitwire_pkt::Locator;
+
+/// Nanoseconds since some fixed moment.
+pub type Nanos = u64;
+
+/// A source of time that never goes back.
+pub trait Clock {
+    /// The time now.
+    fn now(&self) -> Nanos;
+}
+
+/// What a device promises about the frames that it accepts. None has to keep them in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It may drop or duplicate them.
+    Lossy,
+    /// It delivers them, and controls congestion itself.
+    Reliable,
+}
+
+/// The fixed facts about a device.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// What it promises.
+    pub delivery: Delivery,
+    /// The longest frame that it can receive.
+    pub largest_frame: usize,
+    /// How many bytes of frames it can hold until the next [`Device::receive`].
+    pub receive_window: usize,
+}
+
+/// Something that moves frames between [`Locator`]s, and holds no protocol.
+pub trait Device {
+    /// The fixed facts about it.
+    fn capabilities(&self) -> Capabilities;
+
+    /// The longest frame that can go to `to`.
+    fn frame_limit(&mut self, to: &Locator) -> usize;
+
+    /// Submits a train of frames, each `stride` bytes long but the last, and gives how many it took. The rest are
+    /// offered again later. A device that sends after this returns copies them to memory of its own.
+    fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize;
+
+    /// Hands over what has arrived, without waiting, and reaps finished transmits. One packet may hold several frames
+    /// from the same sender, end to end.
+    fn receive(&mut self, take: impl FnMut(&Locator, &[u8]));
+}

@@ -1,0 +1,189 @@
+//! Opening connections, and finding a listener's address from its place on the network.
+//!
+//! Nothing is kept for a caller until it has proved the secret. Two endpoints may greet each other at the same time:
+//! each takes the other's `HELLO` as the answer to its own.
+
+use super::connection::{Connection, Open, Phase};
+use super::control::Control;
+use super::receiver::{REACH, Receiver};
+use super::sender::Sender;
+use super::{Connections, Nanos};
+use crate::link::{Handler, Slot};
+use crate::{Cause, Route};
+use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Reason, Sequence};
+use flitwire_pkt::handshake::{Greeting, Introduction, Proposal, Terms};
+use flitwire_pkt::{Address, Locator, Secret};
+use zerocopy::{FromBytes, IntoBytes};
+
+const FIRST_PATIENCE: Nanos = 2_000_000;
+/// Short enough that a peer which starts late is soon found.
+const LONGEST_PATIENCE: Nanos = 100_000_000;
+
+pub(super) fn more_patient(patience: Nanos) -> Nanos {
+    (patience * 2).clamp(FIRST_PATIENCE, LONGEST_PATIENCE)
+}
+
+/// A question to a listener that is waiting for its answer.
+pub(super) struct Lookup {
+    locator: Locator,
+    secret: Secret,
+    nonce: u64,
+    repeat_at: Nanos,
+    patience: Nanos,
+    found: Option<Address>,
+}
+
+impl Connections<'_> {
+    /// A number that nobody else can predict, and that has not been given before.
+    fn random(&mut self) -> u64 {
+        self.draws += 1;
+        self.options.entropy.derive("random", &self.draws.to_le_bytes())
+    }
+
+    /// Starts a connection whose greeting is due at once.
+    pub(super) fn begin(&mut self, slot: Slot, address: &Address, locator: Locator, frame_size: usize) {
+        let id = ConnectionId::new(slot.0, self.random());
+        let frame_size = frame_size.min(self.capabilities.largest_frame).clamp(frame::SMALLEST, Header::LONGEST_FRAME);
+        let proposal = Proposal {
+            terms: Terms::new(0, frame_size as u32, self.capabilities.receive_window.try_into().unwrap_or(u32::MAX)),
+            channel: id.bits().into(),
+            attempt: self.draws.into(),
+            first_sequence: self.options.first_sequence.unwrap_or_else(|| Sequence(self.random() as u32)).0.into(),
+        };
+        let (greeting, phase) =
+            (Greeting::new(proposal, &self.own, address), Phase::Greeting { repeat_at: 0, patience: 0 });
+        self.table.grow_to(slot.index() + 1, || None);
+        self.table[slot.index()] = Some(Connection { id, locator, phase, silence: 0, greeting });
+        self.count += 1;
+        self.watch(slot, 0);
+    }
+
+    /// Checks a greeting, and gives who sent it and what they propose.
+    fn verify(&mut self, from: &Locator, body: &[u8]) -> Option<(Address, Proposal)> {
+        let Ok((greeting, _)) = Greeting::read_from_prefix(body) else {
+            self.statistics.malformed += 1;
+            return None;
+        };
+        let proposal = greeting.proposal;
+        let sender =
+            greeting.sender(&self.own).filter(|sender| Route::between(&self.own, sender) == Some(Route::Remote));
+        let reason = match (sender, Terms::new(0, u32::MAX, 0).agree(&proposal.terms)) {
+            (Some(sender), Some(terms)) if terms.frame_size.get() as usize >= frame::SMALLEST => {
+                return Some((sender, proposal));
+            }
+            (Some(_), _) => Reason::VERSION,
+            (None, _) => Reason::UNKNOWN,
+        };
+        self.statistics.foreign += 1;
+        self.answer(Control::reset(from, ConnectionId::from_bits(proposal.channel.get()), reason));
+        None
+    }
+
+    /// A `HELLO` frame. `frame_limit` is what the device allows on the way back.
+    #[cold]
+    pub(super) fn on_hello(
+        &mut self,
+        handler: &mut impl Handler,
+        from: &Locator,
+        body: &[u8],
+        frame_limit: impl FnOnce() -> usize,
+    ) {
+        let Some((sender, proposal)) = self.verify(from, body) else { return };
+        let peer_id = ConnectionId::from_bits(proposal.channel.get());
+        let mut slot = handler.admit(&sender);
+        if let Some(known) = slot
+            && let Some(Connection { phase: Phase::Open(open), .. }) = self.get(known)
+        {
+            if proposal.attempt.get() < open.peer_attempt {
+                return;
+            }
+            if proposal.attempt.get() > open.peer_attempt {
+                // The peer has closed that connection, and word of it was lost.
+                self.lose(handler, known, Cause::Left);
+                slot = handler.admit(&sender);
+            }
+        }
+        let Some(slot) = slot else { return self.answer(Control::reset(from, peer_id, Reason::FULL)) };
+        if self.get(slot).is_none() {
+            self.begin(slot, &sender, *from, frame_limit());
+        }
+        self.open(slot, &proposal);
+        if let Some(connection) = self.get(slot) {
+            let welcome = Control::new(from, Header::new(Kind::WELCOME, peer_id), connection.greeting.as_bytes());
+            self.answer(welcome);
+        }
+    }
+
+    /// A `WELCOME` frame for the connection in `slot`.
+    #[cold]
+    pub(super) fn on_welcome(&mut self, slot: Slot, from: &Locator, body: &[u8]) {
+        if let Some((_, proposal)) = self.verify(from, body) {
+            self.open(slot, &proposal);
+        }
+    }
+
+    /// Opens a connection that is still greeting, on the terms that both sides can meet.
+    fn open(&mut self, slot: Slot, proposal: &Proposal) {
+        let delivery = self.capabilities.delivery;
+        let Some(connection @ Connection { phase: Phase::Greeting { .. }, .. }) = self.get(slot) else { return };
+        let Some(terms) = connection.greeting.proposal.terms.agree(&proposal.terms) else { return };
+        // Half the reach, because a whole body may overshoot the window.
+        let window = (terms.window.get().min(super::MOST_IN_FLIGHT) / terms.frame_size.get()).clamp(2, REACH / 2);
+        connection.silence = 0;
+        connection.phase = Phase::Open(Open {
+            peer_id: ConnectionId::from_bits(proposal.channel.get()),
+            peer_attempt: proposal.attempt.get(),
+            sender: Sender::new(connection.first_sequence(), terms.frame_size.get() as usize, window, delivery),
+            receiver: Receiver::new(Sequence(proposal.first_sequence.get())),
+        });
+    }
+
+    /// The listener's address if it has answered; otherwise the question, if it is time to ask.
+    pub(super) fn look_up(
+        &mut self,
+        locator: &Locator,
+        secret: &Secret,
+        now: Nanos,
+    ) -> Result<Address, Option<Control>> {
+        let known = self.lookup.take().filter(|lookup| lookup.locator == *locator && lookup.secret == *secret);
+        let mut lookup = known.unwrap_or_else(|| Lookup {
+            locator: *locator,
+            secret: *secret,
+            nonce: self.random(),
+            repeat_at: 0,
+            patience: 0,
+            found: None,
+        });
+        if let Some(address) = lookup.found {
+            // A listener on every interface cannot know by which of them it was reached.
+            return Ok(Address { locator: Some(*locator), ..address });
+        }
+        let question = (lookup.repeat_at <= now).then(|| {
+            lookup.patience = more_patient(lookup.patience);
+            lookup.repeat_at = now + lookup.patience;
+            self.introduction(Kind::LOOKUP, locator, lookup.nonce, secret)
+        });
+        self.lookup = Some(lookup);
+        Err(question)
+    }
+
+    /// An asker's own secret stays out of its question: it does not yet know who will read it.
+    fn introduction(&self, kind: Kind, to: &Locator, nonce: u64, secret: &Secret) -> Control {
+        let introduction = Introduction::new(kind, nonce, &Address { secret: *secret, ..self.own }, secret);
+        Control::new(to, Header::new(kind, ConnectionId::NONE), introduction.as_bytes())
+    }
+
+    /// A `LOOKUP` or `FOUND` frame; `None` if it is not from a holder of the secret.
+    #[cold]
+    pub(super) fn on_introduction(&mut self, kind: Kind, from: &Locator, body: &[u8]) -> Option<()> {
+        let introduction = Introduction::read_from_bytes(body).ok()?;
+        let nonce = introduction.nonce.get();
+        if kind == Kind::LOOKUP {
+            introduction.sender(kind, &self.own.secret)?;
+            self.answer(self.introduction(Kind::FOUND, from, nonce, &self.own.secret));
+        } else if let Some(lookup) = self.lookup.as_mut().filter(|lookup| lookup.nonce == nonce) {
+            lookup.found = Some(introduction.sender(kind, &lookup.secret)?);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,111 @@
+//! What becomes of each frame that arrives.
+
+use super::connection::Phase;
+use super::control::Control;
+use super::{Connections, Nanos};
+use crate::Cause;
+use crate::link::{Handler, Slot};
+use flitwire_pkt::Locator;
+use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
+use flitwire_pkt::handshake::Greeting;
+use flitwire_pkt::record::{self, Head};
+
+/// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
+pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
+
+impl Connections<'_> {
+    #[inline]
+    pub(super) fn on_packet(&mut self, handler: &mut impl Handler, from: &Locator, mut packet: &[u8], now: Nanos) {
+        loop {
+            let Some((header, body, rest)) = Header::split(packet) else {
+                self.statistics.malformed += 1;
+                return;
+            };
+            self.on_frame(handler, from, &header, body, now);
+            if rest.is_empty() {
+                return;
+            }
+            packet = rest;
+        }
+    }
+
+    #[inline]
+    fn on_frame(&mut self, handler: &mut impl Handler, from: &Locator, header: &Header, body: &[u8], now: Nanos) {
+        let slot = Slot(header.connection.slot());
+        let known =
+            self.table.get_mut(slot.index()).and_then(Option::as_mut).filter(|known| known.id == header.connection);
+        let Some(connection) = known else { return self.on_unconnected(from, header, body) };
+        let open = match (header.kind, &mut connection.phase) {
+            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Open(open)) => open,
+            // The peer has opened and its welcome was lost. It will repeat these.
+            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Greeting { .. }) => return,
+            (Kind::WELCOME, _) => return self.on_welcome(slot, from, body),
+            (Kind::RESET, _) => return self.lose(handler, slot, cause_of(body)),
+            _ => return self.statistics.malformed += 1,
+        };
+        let held = if header.kind == Kind::ACK { body } else { &[] };
+        if open.sender.on_ack(&mut self.frames, header.acknowledged, held, now).is_none() {
+            return self.statistics.malformed += 1;
+        }
+        let mut is_sound = true;
+        match header.kind {
+            Kind::ACK => {}
+            Kind::PING => open.receiver.ack_at = Some(now),
+            _ => open.receiver.on_frame(&mut self.holding, (header, body), now, &mut self.statistics, |kind, body| {
+                is_sound = is_sound && deliver(handler, slot, kind, body).is_some();
+            }),
+        }
+        connection.silence = 0;
+        self.last_heard_at = now;
+        if !is_sound {
+            self.statistics.malformed += 1;
+            self.lose(handler, slot, Cause::Protocol);
+        } else if let Some(deadline) = connection.deadline() {
+            self.watch(slot, deadline);
+        }
+    }
+
+    #[cold]
+    fn on_unconnected(&mut self, from: &Locator, header: &Header, body: &[u8]) {
+        match (header.kind, body.first_chunk(), body.first_chunk()) {
+            (Kind::HELLO, Some(&greeting), _) => _ = self.callers.push((*from, greeting)),
+            (Kind::LOOKUP | Kind::FOUND, ..) if self.on_introduction(header.kind, from, body).is_some() => {}
+            (Kind::PING, _, Some(&id)) => {
+                self.statistics.foreign += 1;
+                self.answer(Control::reset(from, ConnectionId::from_bits(u64::from_le_bytes(id)), Reason::UNKNOWN));
+            }
+            (Kind::WELCOME, Some(greeting), _) => {
+                // A late copy of an old greeting has made the peer open a connection that nobody is at the end of.
+                self.statistics.foreign += 1;
+                let greeting: Greeting = zerocopy::transmute!(*greeting);
+                let id = ConnectionId::from_bits(greeting.proposal.channel.get());
+                self.answer(Control::reset(from, id, Reason::UNKNOWN));
+            }
+            _ => self.statistics.foreign += 1,
+        }
+    }
+}
+
+/// Hands a frame's records to the engine; `None` if one runs past the frame's end.
+#[inline]
+fn deliver(handler: &mut impl Handler, peer: Slot, kind: Kind, mut body: &[u8]) -> Option<()> {
+    if kind == Kind::MORE {
+        handler.record(peer, Head::MORE, body);
+        return Some(());
+    }
+    while body.first().is_some_and(|&kind| kind != record::Kind::PADDING.0) {
+        let (head, record, rest) = Head::split(body)?;
+        handler.record(peer, head, record);
+        body = rest;
+    }
+    Some(())
+}
+
+fn cause_of(reset: &[u8]) -> Cause {
+    match reset.first().copied().map(Reason) {
+        Some(Reason::CLOSED) => Cause::Left,
+        Some(Reason::FULL) => Cause::Full,
+        Some(Reason::VERSION) => Cause::Version,
+        _ => Cause::Gone,
+    }
+}

@@ -1,0 +1,278 @@
+//! Makes a reliable, ordered [`Link`] out of a [`Device`] that may lose, duplicate and reorder frames.
+
+mod congestion;
+mod connection;
+mod control;
+mod device;
+mod handshake;
+mod inbound;
+mod outbox;
+mod receiver;
+mod round_trip;
+mod sender;
+mod timers;
+
+pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
+
+use crate::link::{Activity, Handler, Link, Portion, PullTarget, Slot, Statistics};
+use crate::memory::{Arena, FixedVec, WorkList};
+use crate::{Cause, Error, Limits};
+use connection::{Connection, Phase};
+use control::{Answers, Control};
+use flitwire_pkt::frame::{Reason, Sequence};
+use flitwire_pkt::record::Head;
+use flitwire_pkt::{Address, Locator, Secret};
+use outbox::FramePool;
+use receiver::HoldingPool;
+
+/// How long an acknowledgement waits for a frame to ride on, unless the sender asked for it.
+const ACK_DELAY: Nanos = 100_000;
+/// The most bytes that may be on their way to one peer.
+const MOST_IN_FLIGHT: u32 = 2 << 20;
+/// Longer messages wait for their receive rather than take up the receiver's credit.
+const EAGER_LIMIT: usize = 256 << 10;
+/// How long after its last frame the link still counts as busy.
+const BUSY_FOR: Nanos = 10_000_000;
+/// A reset is never acknowledged, so a close is said this many times.
+const FAREWELLS: usize = 3;
+
+/// How a [`Network`] behaves, and how much it holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Random bits that no peer knows, from which connection ids are made.
+    pub entropy: Secret,
+    /// A peer is lost when it has answered nothing for this long while this side was polling and probing.
+    pub peer_timeout: Nanos,
+    /// Bytes of unacknowledged frames, for all peers together. Each peer has room for one short message beyond it.
+    pub send_memory: usize,
+    /// Frames that can wait for an earlier one, for all peers together.
+    pub held_frames: usize,
+    /// The number of each connection's first frame; random if `None`.
+    pub first_sequence: Option<Sequence>,
+}
+
+impl Options {
+    /// The usual options.
+    pub fn new(entropy: Secret) -> Self {
+        Self { entropy, peer_timeout: 30_000_000_000, send_memory: 64 << 20, held_frames: 4096, first_sequence: None }
+    }
+}
+
+/// A link over a network device.
+pub struct Network<'m, D, C> {
+    device: D,
+    clock: C,
+    connections: Connections<'m>,
+    activity: Activity,
+}
+
+/// All of a [`Network`] but its device, so that frames can be handled while the device is lending them out.
+struct Connections<'m> {
+    /// By slot.
+    table: FixedVec<'m, Option<Connection>>,
+    count: usize,
+    frames: FramePool<'m>,
+    holding: HoldingPool<'m>,
+    /// The connections that have a timer running or frames to send.
+    watched: WorkList<'m>,
+    /// No watched connection needs anything before this.
+    next_deadline: Nanos,
+    last_heard_at: Nanos,
+    statistics: Statistics,
+    callers: heapless::Vec<inbound::Caller, 32>,
+    answers: Answers,
+    lookup: Option<handshake::Lookup>,
+    /// How many random numbers have been drawn.
+    draws: u64,
+    own: Address,
+    options: Options,
+    capabilities: Capabilities,
+}
+
+impl<'m> Connections<'m> {
+    fn new(
+        arena: &mut Arena<'m>,
+        limits: &Limits,
+        own: &Address,
+        options: Options,
+        capabilities: Capabilities,
+    ) -> Self {
+        Self {
+            table: arena.vec(limits.peers),
+            count: 0,
+            frames: FramePool::new(arena, limits.peers, options.send_memory),
+            holding: HoldingPool::new(arena, options.held_frames, capabilities.largest_frame),
+            watched: WorkList::new(arena, limits.peers),
+            next_deadline: Nanos::MAX,
+            last_heard_at: 0,
+            statistics: Statistics::default(),
+            callers: heapless::Vec::new(),
+            answers: Answers::new(),
+            lookup: None,
+            draws: 0,
+            own: *own,
+            options,
+            capabilities,
+        }
+    }
+
+    fn get(&mut self, slot: Slot) -> Option<&mut Connection> {
+        self.table.get_mut(slot.index())?.as_mut()
+    }
+
+    #[inline]
+    fn watch(&mut self, slot: Slot, deadline: Nanos) {
+        self.watched.add(slot);
+        self.next_deadline = self.next_deadline.min(deadline);
+    }
+
+    fn answer(&mut self, control: Control) {
+        _ = self.answers.push(control);
+    }
+
+    /// Frees a connection, and gives the reset that would tell its peer.
+    fn forget(&mut self, slot: Slot) -> Option<Control> {
+        let connection = self.table.get_mut(slot.index())?.take()?;
+        self.count -= 1;
+        let Phase::Open(mut open) = connection.phase else { return None };
+        while open.sender.outbox.pop(&mut self.frames).is_some() {}
+        open.receiver.clear(&mut self.holding);
+        Some(Control::reset(&connection.locator, open.peer_id, Reason::CLOSED))
+    }
+
+    #[cold]
+    fn lose(&mut self, handler: &mut impl Handler, slot: Slot, cause: Cause) {
+        if let (Some(reset), Cause::Protocol | Cause::Silent) = (self.forget(slot), cause) {
+            self.answer(reset);
+        }
+        handler.lost(slot, cause);
+    }
+}
+
+impl<'m, D: Device, C: Clock> Network<'m, D, C> {
+    /// A link for the engine at `own`, which has these `limits`.
+    pub fn new(
+        arena: &mut Arena<'m>,
+        limits: &Limits,
+        own: &Address,
+        options: Options,
+        device: D,
+        clock: C,
+    ) -> Result<Self, Error> {
+        limits.check()?;
+        let connections = Connections::new(arena, limits, own, options, device.capabilities());
+        arena.check()?;
+        Ok(Self { device, clock, connections, activity: Activity::Unused })
+    }
+
+    /// How much of an arena [`new`](Self::new) takes.
+    pub fn memory_needed(limits: &Limits, own: &Address, options: Options, device: &D) -> Result<usize, Error> {
+        limits.check()?;
+        Ok(Arena::measure(|arena| drop(Connections::new(arena, limits, own, options, device.capabilities()))))
+    }
+
+    pub(crate) fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
+        self.activity = Activity::Busy;
+        let answer = self.connections.look_up(locator, secret, self.clock.now());
+        answer.map_err(|question| question.inspect(|question| question.send(&mut self.device))).ok()
+    }
+
+    #[cold]
+    fn answer_callers(&mut self, handler: &mut impl Handler) {
+        let Self { device, connections, .. } = self;
+        for (from, greeting) in core::mem::take(&mut connections.callers) {
+            connections.on_hello(handler, &from, &greeting, || device.frame_limit(&from));
+        }
+        connections.answers.drain(..).for_each(|answer| answer.send(device));
+    }
+}
+
+impl<D: Device, C: Clock> Link for Network<'_, D, C> {
+    fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause> {
+        let locator = address.locator.ok_or(Cause::Gone)?;
+        self.connections.begin(peer, address, locator, self.device.frame_limit(&locator));
+        self.activity = Activity::Busy;
+        Ok(())
+    }
+
+    fn disconnect(&mut self, peer: Slot) -> PullTarget {
+        if let Some(reset) = self.connections.forget(peer) {
+            (0..FAREWELLS).for_each(|_| reset.send(&mut self.device));
+        }
+        PullTarget::Free
+    }
+
+    #[inline(never)]
+    fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        let Connections { table, frames, .. } = &mut self.connections;
+        let Phase::Open(open) = &mut table.get_mut(peer.index())?.as_mut()?.phase else { return None };
+        let was_empty = open.sender.outbox.unsent.is_none();
+        let taken = open.sender.write(frames, head, body, portion)?;
+        if open.sender.outbox.has_whole_train(frames) {
+            self.flush(peer);
+        } else if was_empty {
+            self.connections.watch(peer, 0);
+            self.activity = Activity::Busy;
+        }
+        Some(taken)
+    }
+
+    #[inline(never)]
+    fn flush(&mut self, peer: Slot) {
+        let Connections { table, frames, statistics, .. } = &mut self.connections;
+        let Some(Some(connection)) = table.get_mut(peer.index()) else { return };
+        if let Phase::Open(open) = &mut connection.phase
+            && open.sender.outbox.unsent.is_some()
+        {
+            open.transmit(frames, &mut self.device, &connection.locator, self.clock.now(), statistics);
+            self.connections.watch(peer, 0);
+            self.activity = Activity::Busy;
+        }
+    }
+
+    #[inline(never)]
+    fn poll(&mut self, handler: &mut impl Handler) {
+        let Self { device, connections, .. } = self;
+        let now = self.clock.now();
+        // Acknowledgements go here, not after the receive, so that an answer from the user has the chance to carry them.
+        if connections.next_deadline <= now {
+            connections.send_due(device, now);
+        }
+        device.receive(|from, packet| connections.on_packet(handler, from, packet, now));
+        // Timeouts come after the receive, or a side that has not polled for a while would blame its peers.
+        if connections.next_deadline <= now {
+            connections.run_timers(handler, device, now);
+        }
+        let is_busy = !connections.watched.is_empty() || now < connections.last_heard_at + BUSY_FOR;
+        self.activity = match connections.count {
+            0 => Activity::Unused,
+            _ if is_busy => Activity::Busy,
+            _ => Activity::Quiet,
+        };
+        if !(connections.callers.is_empty() && connections.answers.is_empty()) {
+            self.answer_callers(handler);
+            self.activity = Activity::Busy;
+        }
+    }
+
+    #[inline(always)]
+    fn activity(&self) -> Activity {
+        self.activity
+    }
+
+    fn settle(&mut self, peer: Slot) -> bool {
+        self.flush(peer);
+        match self.connections.get(peer) {
+            Some(Connection { phase: Phase::Open(open), .. }) => open.sender.outbox.frames.is_empty(),
+            _ => true,
+        }
+    }
+
+    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
+        message.len() > EAGER_LIMIT
+    }
+
+    fn statistics(&self) -> Statistics {
+        self.connections.statistics
+    }
+}

@@ -1,0 +1,214 @@
+//! Frames from when they are written until they are acknowledged.
+//!
+//! A peer's frames lie end to end in large blocks, already in wire format. So a device sends a whole train of them
+//! from one slice, and a frame that is sent again is not built again.
+
+use super::Nanos;
+use crate::link::{Portion, UNCUT};
+use crate::memory::{Arena, Blocks, Index, List, Slab, copy};
+use flitwire_pkt::frame::{self, Header, Sequence};
+use flitwire_pkt::record::{self, Head};
+use zerocopy::IntoBytes;
+
+/// The most that one UDP send can carry.
+const BLOCK: usize = 65_507;
+/// The most frames that one whole body can take.
+const FRAMES_PER_WHOLE: usize = crate::INJECT_LIMIT.div_ceil(frame::SMALLEST - Header::SIZE - Head::SIZE) + 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// Waiting to be sent, for the first time or again.
+    Due,
+    InFlight,
+    /// The peer holds it, but lacks an earlier one.
+    Held,
+}
+
+pub(super) struct Frame {
+    pub sequence: Sequence,
+    pub kind: frame::Kind,
+    pub fate: Fate,
+    pub transmissions: u8,
+    pub sent_at: Nanos,
+    pub block: Index,
+    pub start: u16,
+    pub length: u16,
+}
+
+impl Frame {
+    pub fn end(&self) -> usize {
+        usize::from(self.start) + usize::from(self.length)
+    }
+}
+
+/// The memory that all peers' outboxes share.
+pub(super) struct FramePool<'m> {
+    pub frames: Slab<'m, Frame>,
+    pub blocks: Blocks<'m>,
+    frames_in_use: usize,
+    shared_blocks: usize,
+}
+
+impl<'m> FramePool<'m> {
+    const FRAMES_PER_BLOCK: usize = 128;
+
+    /// Beyond the shared part, each peer has room for one whole body: those that stall cannot stop the others.
+    pub fn new(arena: &mut Arena<'m>, peers: usize, shared_bytes: usize) -> Self {
+        let shared_blocks = shared_bytes / BLOCK;
+        Self {
+            frames: Slab::new(arena, shared_blocks * Self::FRAMES_PER_BLOCK + (peers + 1) * FRAMES_PER_WHOLE),
+            blocks: Blocks::new(arena, shared_blocks + peers + 1, BLOCK.next_multiple_of(64)),
+            frames_in_use: 0,
+            shared_blocks,
+        }
+    }
+
+    #[inline]
+    pub fn has_spare(&self) -> bool {
+        self.blocks.in_use() < self.shared_blocks && self.frames_in_use < self.shared_blocks * Self::FRAMES_PER_BLOCK
+    }
+}
+
+/// One peer's frames, oldest first.
+pub(super) struct Outbox {
+    pub frames: List,
+    /// The oldest frame that has never been sent. Those after it have not either, and the last can still be added to.
+    pub unsent: Option<Index>,
+    /// The number of the oldest frame.
+    pub oldest: Sequence,
+    /// The number of the next frame to be started.
+    pub next: Sequence,
+    pub frame_size: usize,
+}
+
+impl Outbox {
+    pub fn new(first: Sequence, frame_size: usize) -> Self {
+        Self { frames: List::default(), unsent: None, oldest: first, next: first, frame_size }
+    }
+
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.next.since(self.oldest)
+    }
+
+    /// Whether the frames that have not been sent fill their block, so that waiting would add none to their train.
+    #[inline]
+    pub fn has_whole_train(&self, pool: &FramePool) -> bool {
+        let (Some(first), Some(last)) = (self.unsent, self.frames.last()) else { return false };
+        let (first, last) = (&pool.frames[first], &pool.frames[last]);
+        first.block != last.block || self.free_in(last) < Head::SIZE + UNCUT && self.is_block_full(pool)
+    }
+
+    /// Whether the newest block has no room for another frame.
+    #[inline]
+    fn is_block_full(&self, pool: &FramePool) -> bool {
+        self.frames.last().is_some_and(|last| pool.frames[last].end() + self.frame_size > BLOCK)
+    }
+
+    /// Adds a record if there is `room` for another frame, and gives how much of its body was taken. A prefix stops
+    /// at the end of a block, so that the train there can leave while it is still in cache.
+    #[inline]
+    pub fn write(
+        &mut self,
+        pool: &mut FramePool,
+        head: Head,
+        body: &[u8],
+        portion: Portion,
+        room: u32,
+    ) -> Option<usize> {
+        if room == 0 || !(pool.has_spare() || self.frames.is_empty()) {
+            return None;
+        }
+        let limit = self.next.plus(room);
+        let mut taken = self.start_record(pool, head, body);
+        while taken < body.len() {
+            let may_go_on = self.next.is_before(limit) && pool.has_spare() && !self.is_block_full(pool);
+            if portion == Portion::Prefix && !may_go_on {
+                break;
+            }
+            taken += self.continue_record(pool, &body[taken..]);
+        }
+        Some(taken)
+    }
+
+    /// Puts a head and the start of its body in the open frame, or else in a new one.
+    #[inline]
+    fn start_record(&mut self, pool: &mut FramePool, mut head: Head, body: &[u8]) -> usize {
+        let least = Head::SIZE + body.len().min(UNCUT);
+        let index = match self.unsent.and(self.frames.last()) {
+            Some(open) if self.free_in(&pool.frames[open]) >= least => open,
+            _ if head.kind == record::Kind::MORE => return self.continue_record(pool, body),
+            _ => self.start_frame(pool, frame::Kind::RECORDS),
+        };
+        let frame = &mut pool.frames[index];
+        let part = &body[..body.len().min(self.free_in(frame) - Head::SIZE)];
+        head.length.set(part.len() as u16);
+        let place = &mut pool.blocks.bytes(frame.block)[frame.end()..];
+        copy(place, head.as_bytes());
+        copy(&mut place[Head::SIZE..], part);
+        frame.length += (Head::SIZE + part.len()) as u16;
+        part.len()
+    }
+
+    /// Starts a frame with more of a body. A full one needs no head; a last part has one, so that records can follow.
+    #[inline]
+    fn continue_record(&mut self, pool: &mut FramePool, rest: &[u8]) -> usize {
+        let Some(part) = rest.get(..self.frame_size - Header::SIZE) else {
+            self.start_frame(pool, frame::Kind::RECORDS);
+            return self.start_record(pool, Head::MORE, rest);
+        };
+        let index = self.start_frame(pool, frame::Kind::MORE);
+        let frame = &mut pool.frames[index];
+        copy(&mut pool.blocks.bytes(frame.block)[frame.end()..], part);
+        frame.length += part.len() as u16;
+        part.len()
+    }
+
+    #[inline]
+    fn free_in(&self, frame: &Frame) -> usize {
+        self.frame_size - usize::from(frame.length)
+    }
+
+    #[inline]
+    fn start_frame(&mut self, pool: &mut FramePool, kind: frame::Kind) -> Index {
+        if let Some(open) = self.unsent.and(self.frames.last()) {
+            self.pad(pool, open);
+        }
+        let (block, start) = match self.frames.last() {
+            Some(last) if !self.is_block_full(pool) => (pool.frames[last].block, pool.frames[last].end() as u16),
+            _ => (pool.blocks.take(), 0),
+        };
+        let (sequence, length) = (self.next, Header::SIZE as u16);
+        let frame = Frame { sequence, kind, fate: Fate::Due, transmissions: 0, sent_at: 0, block, start, length };
+        let index = pool.frames.insert(frame);
+        pool.frames_in_use += 1;
+        self.frames.push(&mut pool.frames, index);
+        self.unsent.get_or_insert(index);
+        self.next = self.next.plus(1);
+        index
+    }
+
+    /// All frames of a train but the last have to be the same size.
+    #[inline]
+    fn pad(&self, pool: &mut FramePool, index: Index) {
+        let frame = &mut pool.frames[index];
+        let free = self.free_in(frame);
+        if free > 0 {
+            pool.blocks.bytes(frame.block)[frame.end()..][..free].fill(record::Kind::PADDING.0);
+            frame.length += free as u16;
+        }
+    }
+
+    /// Frees the oldest frame.
+    #[inline]
+    pub fn pop(&mut self, pool: &mut FramePool) -> Option<Frame> {
+        let index = self.frames.pop(&mut pool.frames)?;
+        let frame = pool.frames.remove(index);
+        pool.frames_in_use -= 1;
+        if self.frames.first().is_none_or(|next| pool.frames[next].block != frame.block) {
+            pool.blocks.release(frame.block);
+        }
+        self.oldest = self.oldest.plus(1);
+        Some(frame)
+    }
+}

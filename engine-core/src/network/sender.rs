@@ -1,0 +1,330 @@
+//! The sending half of a connection: what may go now, what has arrived, and what has to go again.
+//!
+//! A frame is lost once a later transmission has arrived and a little more time has passed. When nothing comes back
+//! at all, the newest frame is sent again as a probe, whose acknowledgement shows what is missing.
+
+use super::congestion::Congestion;
+use super::outbox::{Fate, Frame, FramePool, Outbox};
+use super::round_trip::RoundTrip;
+use super::{ACK_DELAY, Delivery, Device, Nanos};
+use crate::link::Portion;
+use crate::memory::Index;
+use flitwire_pkt::Locator;
+use flitwire_pkt::frame::{Header, Sequence};
+use flitwire_pkt::record::Head;
+
+/// The longest wait between two probes.
+const LONGEST_TIMEOUT: Nanos = 1_000_000_000;
+/// A reliable device loses frames only when this side had no room to hold them, so probing it is a last resort.
+const RELIABLE_TIMEOUT: Nanos = 10_000_000;
+/// After this many probes in a row have had no answer, the path counts as congested.
+const PROBES_BEFORE_SILENCE: u32 = 3;
+
+/// The latest transmission that is known to have arrived.
+#[derive(Clone, Copy)]
+struct Arrival {
+    sent_at: Nanos,
+    sequence: Sequence,
+    round_trip: Nanos,
+}
+
+impl Arrival {
+    fn is_later_than(&self, frame: &Frame) -> bool {
+        frame.sent_at < self.sent_at || frame.sent_at == self.sent_at && frame.sequence.is_before(self.sequence)
+    }
+}
+
+pub(super) struct Sender {
+    pub outbox: Outbox,
+    delivery: Delivery,
+    /// The most frames that the peer has room for.
+    peer_window: u32,
+    congestion: Congestion,
+    round_trip: RoundTrip,
+    in_flight: u32,
+    /// Frames that have been sent and are due again.
+    lost: u32,
+    /// Frames that the peer holds out of order.
+    held: u32,
+    /// Frames sent since one asked for an acknowledgement.
+    unrequested: u32,
+    latest_arrival: Option<Arrival>,
+    /// When to look for lost frames.
+    loss_check_at: Option<Nanos>,
+    /// When a frame was last sent or acknowledged.
+    last_event_at: Nanos,
+    /// Probes since the last acknowledgement.
+    pub probes: u32,
+}
+
+impl Sender {
+    pub fn new(first: Sequence, frame_size: usize, peer_window: u32, delivery: Delivery) -> Self {
+        Self {
+            outbox: Outbox::new(first, frame_size),
+            delivery,
+            peer_window,
+            congestion: match delivery {
+                Delivery::Lossy => Congestion::new(peer_window),
+                Delivery::Reliable => Congestion::wide_open(peer_window),
+            },
+            round_trip: RoundTrip::default(),
+            in_flight: 0,
+            lost: 0,
+            held: 0,
+            unrequested: 0,
+            latest_arrival: None,
+            loss_check_at: None,
+            last_event_at: 0,
+            probes: 0,
+        }
+    }
+
+    /// How many more frames the windows allow.
+    #[inline]
+    fn room(&self) -> u32 {
+        (self.congestion.window() + self.held).min(self.peer_window).saturating_sub(self.outbox.len())
+    }
+
+    #[inline]
+    pub fn write(&mut self, pool: &mut FramePool, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        self.outbox.write(pool, head, body, portion, self.room())
+    }
+
+    /// Whether a frame is waiting that the window would let go.
+    #[inline]
+    pub fn has_due(&self) -> bool {
+        self.outbox.unsent.is_some() || self.lost > 0 && self.in_flight < self.congestion.window()
+    }
+
+    /// Sends the frames that are due, each with a copy of `header`. Gives how many went for a second time, or `None`
+    /// if none went at all.
+    #[inline]
+    pub fn transmit(&mut self, pool: &mut FramePool, mut wire: Wire<impl Device>) -> Option<u32> {
+        let (lost_before, in_flight_before) = (self.lost, self.in_flight);
+        let mut next = if self.lost > 0 { self.outbox.frames.first() } else { self.outbox.unsent };
+        while let Some(first) = next {
+            let frame = &pool.frames[first];
+            // A burst of repeats would only be lost again, but a probe has to go whatever the window says.
+            let allowed = match frame.transmissions {
+                0 => u32::MAX,
+                _ => self.congestion.window().saturating_sub(self.in_flight).max((self.lost == lost_before).into()),
+            };
+            if frame.fate != Fate::Due || allowed == 0 {
+                next = pool.frames.next(first);
+                continue;
+            }
+            let (count, after) = self.send_train(pool, &mut wire, first, allowed);
+            next = after.filter(|_| count > 0);
+        }
+        (self.in_flight > in_flight_before).then(|| lost_before - self.lost)
+    }
+
+    /// Sends due frames that lie end to end from `first`. Gives how many the device took, and the frame after them.
+    #[inline]
+    fn send_train(
+        &mut self,
+        pool: &mut FramePool,
+        wire: &mut Wire<impl Device>,
+        first: Index,
+        most: u32,
+    ) -> (usize, Option<Index>) {
+        let (block, start, is_repeat) =
+            (pool.frames[first].block, pool.frames[first].start, pool.frames[first].transmissions > 0);
+        let is_pressed = is_repeat || self.held > 0 || self.room() == 0 || !pool.has_spare();
+        let (mut index, mut count, mut unrequested) = (first, 0, self.unrequested);
+        let end = loop {
+            let frame = &pool.frames[index];
+            count += 1;
+            unrequested += 1;
+            let follower = pool.frames.next(index).filter(|&next| {
+                let next = &pool.frames[next];
+                let is_alike = next.fate == Fate::Due && (next.transmissions > 0) == is_repeat && next.block == block;
+                is_alike && usize::from(frame.length) == self.outbox.frame_size && count < most
+            });
+            let wants_ack = follower.is_none() && (is_pressed || unrequested >= self.congestion.window() / 4);
+            let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack, ..wire.header };
+            header.write(&mut pool.blocks.bytes(block)[frame.start.into()..frame.end()]);
+            match follower {
+                Some(follower) => index = follower,
+                None if wants_ack => break (frame.end(), 0),
+                None => break (frame.end(), unrequested),
+            }
+        };
+        let (end, unrequested) = end;
+        let taken = wire.device.transmit(wire.to, &pool.blocks.bytes(block)[start.into()..end], self.outbox.frame_size);
+        if taken == count as usize {
+            self.unrequested = unrequested;
+        }
+        let mut after = Some(first);
+        for _ in 0..taken {
+            let Some(index) = after else { break };
+            after = pool.frames.next(index);
+            self.on_sent(&mut pool.frames[index], after, wire.now);
+        }
+        (taken, after)
+    }
+
+    #[inline]
+    fn on_sent(&mut self, frame: &mut Frame, follower: Option<Index>, now: Nanos) {
+        match frame.transmissions {
+            0 => self.outbox.unsent = follower,
+            _ => self.lost -= 1,
+        }
+        (frame.fate, frame.sent_at, frame.transmissions) = (Fate::InFlight, now, frame.transmissions.saturating_add(1));
+        // New frames do not put off the probe for older ones, or a steady sender would never notice a dead peer.
+        if self.in_flight == 0 {
+            self.last_event_at = now;
+        }
+        self.in_flight += 1;
+    }
+
+    /// Takes an acknowledgement; `None` if it is for frames that were never sent.
+    #[inline]
+    pub fn on_ack(&mut self, pool: &mut FramePool, acknowledged: Sequence, held: &[u8], now: Nanos) -> Option<()> {
+        if acknowledged.is_before(self.outbox.oldest) {
+            return Some(());
+        }
+        let first_unsent = self.outbox.unsent.map_or(self.outbox.next, |index| pool.frames[index].sequence);
+        let count = acknowledged.since(self.outbox.oldest);
+        if count > first_unsent.since(self.outbox.oldest) {
+            return None;
+        }
+        let (in_flight, mut newly) = (self.in_flight, Newly::default());
+        for _ in 0..count {
+            let frame = self.outbox.pop(pool)?;
+            match frame.fate {
+                Fate::Held => self.held -= 1,
+                _ => self.on_arrived(&frame, now, &mut newly),
+            }
+        }
+        if !held.is_empty() {
+            self.mark_held(pool, held, now, &mut newly);
+        }
+        if newly.count > 0 {
+            newly.sample.inspect(|&sample| self.round_trip.add_sample(sample));
+            self.congestion.on_delivery(newly.count, in_flight, acknowledged);
+            if self.delivery == Delivery::Lossy && (self.held > 0 || newly.has_repeat) {
+                self.loss_check_at = Some(now);
+            }
+            (self.last_event_at, self.probes) = (now, 0);
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn mark_held(&mut self, pool: &mut FramePool, bitmap: &[u8], now: Nanos, newly: &mut Newly) {
+        let mut next = self.outbox.frames.first();
+        for bit in 0..bitmap.len() * 8 {
+            let Some(index) = next.filter(|_| next != self.outbox.unsent) else { break };
+            next = pool.frames.next(index);
+            let frame = &mut pool.frames[index];
+            // The oldest frame cannot be held, and believing so would leave nothing to probe with.
+            if bit > 0 && bitmap[bit / 8] & 1 << (bit % 8) != 0 && frame.fate != Fate::Held {
+                self.on_arrived(frame, now, newly);
+                frame.fate = Fate::Held;
+                self.held += 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn on_arrived(&mut self, frame: &Frame, now: Nanos, newly: &mut Newly) {
+        *if frame.fate == Fate::Due { &mut self.lost } else { &mut self.in_flight } -= 1;
+        let (round_trip, is_repeat) = (now.saturating_sub(frame.sent_at), frame.transmissions > 1);
+        newly.count += 1;
+        newly.has_repeat |= is_repeat;
+        // There is no telling which copy of a repeated frame arrived, unless the second has had no time to.
+        newly.sample = (!is_repeat).then_some(round_trip);
+        let is_plausible = !is_repeat || round_trip >= self.round_trip.least();
+        if is_plausible && self.latest_arrival.is_none_or(|latest| !latest.is_later_than(frame)) {
+            self.latest_arrival = Some(Arrival { sent_at: frame.sent_at, sequence: frame.sequence, round_trip });
+        }
+    }
+
+    /// The wait for an acknowledgement before the next probe.
+    #[inline]
+    pub fn timeout(&self) -> Nanos {
+        let usual = match self.delivery {
+            Delivery::Lossy => self.round_trip.timeout(),
+            Delivery::Reliable => self.round_trip.timeout().max(RELIABLE_TIMEOUT),
+        };
+        let patience = if self.unrequested > 0 { usual + ACK_DELAY } else { usual };
+        (patience << self.probes.min(20)).min(LONGEST_TIMEOUT)
+    }
+
+    #[inline]
+    fn probe_at(&self) -> Option<Nanos> {
+        (!self.outbox.frames.is_empty()).then(|| self.last_event_at + self.timeout())
+    }
+
+    /// When [`transmit`](Self::transmit) or [`on_time`](Self::on_time) next has something to do.
+    #[inline]
+    pub fn deadline(&self) -> Option<Nanos> {
+        if self.has_due() {
+            return Some(0);
+        }
+        self.loss_check_at.into_iter().chain(self.probe_at()).min()
+    }
+
+    /// Makes frames due that are lost or needed as a probe. Gives how long it waited in vain, if it probed.
+    pub fn on_time(&mut self, pool: &mut FramePool, now: Nanos) -> Option<Nanos> {
+        if self.loss_check_at.take_if(|at| *at <= now).is_some() {
+            self.find_losses(pool, now);
+        }
+        let waited = self.probe_at().filter(|&at| at <= now).map(|_| self.timeout())?;
+        (self.last_event_at, self.probes) = (now, self.probes + 1);
+        if self.probes == PROBES_BEFORE_SILENCE && self.delivery == Delivery::Lossy {
+            self.congestion.on_silence();
+        }
+        // The newest frame shows the most, but only the oldest is sure to be taken by a peer with no room to hold any.
+        let candidates = if self.probes % 2 == 1 { usize::MAX } else { 1 };
+        let is_in_flight = |&index: &Index| pool.frames[index].fate == Fate::InFlight;
+        let probe = pool.frames.iter(&self.outbox.frames).filter(is_in_flight).take(candidates).last();
+        if let Some(index) = probe {
+            self.make_due(&mut pool.frames[index]);
+        }
+        Some(waited)
+    }
+
+    fn find_losses(&mut self, pool: &mut FramePool, now: Nanos) {
+        let Some(latest) = self.latest_arrival else { return };
+        let patience = latest.round_trip + self.round_trip.reordering_allowance();
+        let mut next = self.outbox.frames.first();
+        while let Some(index) = next {
+            next = pool.frames.next(index);
+            let frame = &mut pool.frames[index];
+            if frame.fate != Fate::InFlight || !latest.is_later_than(frame) {
+                continue;
+            }
+            let lost_at = frame.sent_at + patience;
+            if lost_at <= now {
+                self.congestion.on_loss(frame.sequence, self.outbox.next);
+                self.make_due(frame);
+            } else {
+                self.loss_check_at = Some(self.loss_check_at.map_or(lost_at, |at| at.min(lost_at)));
+            }
+        }
+    }
+
+    fn make_due(&mut self, frame: &mut Frame) {
+        frame.fate = Fate::Due;
+        self.in_flight -= 1;
+        self.lost += 1;
+    }
+}
+
+/// Where frames go, and what all their headers have in common.
+pub(super) struct Wire<'a, D> {
+    pub device: &'a mut D,
+    pub to: &'a Locator,
+    pub header: Header,
+    pub now: Nanos,
+}
+
+/// What one acknowledgement has shown for the first time.
+#[derive(Default)]
+struct Newly {
+    count: u32,
+    sample: Option<Nanos>,
+    has_repeat: bool,
+}

@@ -1,0 +1,62 @@
+//! The reading end of a ring.
+
+use super::memory::FIRST;
+use super::{Ring, SLOTS};
+use crate::link::UNCUT;
+use core::sync::atomic::Ordering::Release;
+use flitwire_pkt::record::Head;
+
+/// The position is reported once in this many short records, so that its cache line seldom moves.
+const REPORT_EVERY: u32 = 32;
+
+/// The producer wrote a record whose body lies outside the shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Corrupt;
+
+/// The reading end of a [`Ring`].
+pub struct Consumer {
+    ring: Ring,
+    /// The number of the next record.
+    next: u32,
+}
+
+impl Consumer {
+    /// Reads a ring from its first record.
+    pub fn new(ring: Ring) -> Self {
+        Self { ring, next: FIRST }
+    }
+
+    /// The ring that it reads.
+    #[inline(always)]
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    /// The number of the next record, which wraps.
+    #[inline(always)]
+    pub fn position(&self) -> u32 {
+        self.next
+    }
+
+    /// Whether a record is waiting.
+    #[inline(always)]
+    pub fn has_record(&self) -> bool {
+        self.ring.has(self.next)
+    }
+
+    /// Hands the waiting records to `take`. It stops after a whole ring of them, so a busy producer cannot hold it.
+    #[inline(always)]
+    pub fn drain(&mut self, mut take: impl FnMut(Head, &[u8])) -> Result<(), Corrupt> {
+        for _ in 0..SLOTS {
+            let Some((head, body)) = self.ring.read(self.next) else { break };
+            let body = body.ok_or(Corrupt)?;
+            self.next = self.next.wrapping_add(1);
+            take(head, body);
+            if body.len() > UNCUT || self.next.is_multiple_of(REPORT_EVERY) {
+                // Pairs with the load in the producer's `catch_up`.
+                self.ring.consumed().store(self.next, Release);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! The ring's layout in shared memory, and the only code that touches that memory.
+#![allow(unsafe_code)]
+
+use super::{LINE, SLOTS};
+use crate::link::UNCUT;
+use crate::memory::copy;
+use core::cell::UnsafeCell;
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::slice;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+use flitwire_pkt::record::Head;
+use zerocopy::transmute;
+
+/// The bytes that one ring takes, with its own small bulk area.
+pub const RING_SIZE: usize = size_of::<Layout>();
+const OWN_BULK: usize = 8 << 10;
+
+/// Words that a driver keeps beside the ring, on a line that neither side writes for a message.
+#[repr(C, align(128))]
+pub struct Control {
+    /// Not zero once the producer has left.
+    pub closed: AtomicU32,
+    /// Not zero while the consumer is not polling the ring.
+    pub parked: AtomicU32,
+}
+
+#[repr(C, align(128))]
+struct Padded<T>(T);
+
+#[repr(C, align(64))]
+struct Slot {
+    /// The record's number in the low half, and where its body starts in the high half if that is in a bulk area.
+    stamp: AtomicU64,
+    head: [AtomicU64; 2],
+    body: UnsafeCell<[u8; UNCUT]>,
+}
+
+#[repr(C)]
+struct Layout {
+    control: Control,
+    consumed: Padded<AtomicU32>,
+    claim: Padded<AtomicU64>,
+    slots: [Slot; SLOTS],
+    bulk: [u8; OWN_BULK],
+}
+
+const _: () = assert!(size_of::<Slot>() == LINE);
+
+/// Shared memory that rings and their bulk areas lie in.
+#[derive(Clone, Copy)]
+pub struct Span {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: the memory is made to be shared, and nothing about it belongs to a thread.
+unsafe impl Send for Span {}
+
+impl Span {
+    /// # Safety
+    /// `start` is aligned to 128 bytes, and `len` bytes from it stay mapped for as long as anything made from the
+    /// span is used. This process touches them only through those, with one producer and one consumer for each ring
+    /// at most, and one producer for each bulk area.
+    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len }
+    }
+
+    /// The ring that starts at `offset`; `None` if that is misaligned or out of bounds.
+    pub fn ring(self, offset: usize) -> Option<Ring> {
+        let fits = offset.is_multiple_of(align_of::<Layout>()) && offset.checked_add(RING_SIZE)? <= self.len;
+        (fits && self.len <= u32::MAX as usize).then_some(Ring { span: self, offset })
+    }
+
+    #[inline(always)]
+    fn at(self, offset: usize, length: usize) -> Option<*mut u8> {
+        (offset.checked_add(length)? <= self.len).then(|| self.start.as_ptr().wrapping_add(offset))
+    }
+}
+
+/// One ring in a [`Span`].
+#[derive(Clone, Copy)]
+pub struct Ring {
+    span: Span,
+    offset: usize,
+}
+
+/// Borrows a field of the layout that is made of atomics and cells.
+macro_rules! field {
+    ($ring:expr, $($field:tt)+) => {
+        // SAFETY: `Span::ring` checked that a layout fits here, and any bits are valid for its atomics and cells.
+        unsafe { &(*$ring.span.start.as_ptr().add($ring.offset).cast::<Layout>()).$($field)+ }
+    };
+}
+
+impl Ring {
+    /// The driver's flags.
+    #[inline(always)]
+    pub fn control(&self) -> &Control {
+        field!(self, control)
+    }
+
+    /// A word on a line of its own, for the two sides to divide a large copy by.
+    pub fn claim(&self) -> &AtomicU64 {
+        field!(self, claim.0)
+    }
+
+    /// How many records the consumer is known to have finished with.
+    #[inline(always)]
+    pub(super) fn consumed(&self) -> &AtomicU32 {
+        field!(self, consumed.0)
+    }
+
+    #[inline(always)]
+    fn slot(&self, number: u32) -> &Slot {
+        field!(self, slots[number as usize % SLOTS])
+    }
+
+    pub(super) fn own_bulk(&self) -> Range<usize> {
+        self.offset + RING_SIZE - OWN_BULK..self.offset + RING_SIZE
+    }
+
+    /// Makes the ring empty, with record `first` the next to come.
+    pub(super) fn reset(&self, first: u32) {
+        for lap_behind in 1..=SLOTS as u32 {
+            let number = first.wrapping_sub(lap_behind);
+            self.slot(number).stamp.store(number.into(), Relaxed);
+        }
+        self.consumed().store(first, Relaxed);
+        self.claim().store(0, Relaxed);
+        self.control().closed.store(0, Relaxed);
+        self.control().parked.store(0, Relaxed);
+    }
+
+    /// Publishes a record: a short body in its slot, a longer one at `bulk_offset`.
+    #[inline(always)]
+    pub(super) fn write(&mut self, number: u32, mut head: Head, body: &[u8], bulk_offset: usize) {
+        let slot = self.slot(number);
+        let place = match body.len() {
+            ..=UNCUT => slot.body.get().cast(),
+            length => self.span.at(bulk_offset, length).expect("bulk areas are inside the span"),
+        };
+        // SAFETY: the place is in bounds, and the consumer has finished with it or the producer would not be here.
+        copy(unsafe { slice::from_raw_parts_mut(place, body.len()) }, body);
+        head.length.set(body.len() as u16);
+        let words: [u64; 2] = transmute!(head);
+        slot.head[0].store(words[0], Relaxed);
+        slot.head[1].store(words[1], Relaxed);
+        // Pairs with the load in `read`.
+        slot.stamp.store(u64::from(number) | (bulk_offset as u64) << 32, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn has(&self, number: u32) -> bool {
+        self.slot(number).stamp.load(Relaxed) as u32 == number
+    }
+
+    /// Record `number` if it is there, with no body if that is said to lie outside the span.
+    #[inline(always)]
+    pub(super) fn read(&self, number: u32) -> Option<(Head, Option<&[u8]>)> {
+        let slot = self.slot(number);
+        let stamp = slot.stamp.load(Acquire);
+        if stamp as u32 != number {
+            return None;
+        }
+        let head: Head = transmute!([slot.head[0].load(Relaxed), slot.head[1].load(Relaxed)]);
+        let length = usize::from(head.length.get());
+        let place =
+            if length <= UNCUT { Some(slot.body.get().cast()) } else { self.span.at((stamp >> 32) as usize, length) };
+        // SAFETY: the place is in bounds, and the producer leaves it alone until `consumed` passes it. One that does
+        // not can change only what gets copied out: no length or index is read from these bytes twice.
+        Some((head, place.map(|place| unsafe { slice::from_raw_parts(place.cast_const(), length) })))
+    }
+
+    /// Starts to take the line of slot `number` away from the consumer.
+    #[inline(always)]
+    pub(super) fn prepare_to_write(&self, number: u32) {
+        let _line: *const Slot = self.slot(number);
+        // SAFETY: a prefetch changes no memory and cannot fault. Processors without this one treat it as a no-op.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            core::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
+        // SAFETY: a prefetch changes no memory and cannot fault.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            core::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
+    }
+}
+
+/// The number of a new ring's first record: close to the wrap, so that every run crosses it.
+pub(super) const FIRST: u32 = 0_u32.wrapping_sub(4 * SLOTS as u32);

@@ -1,0 +1,18 @@
+//! A lock-free ring of records from one producer to one consumer, in memory that two processes share.
+//!
+//! A record is one cache line: its head, a short body, and a stamp that says which lap it belongs to. A longer body
+//! goes in a bulk area, so that no payload is ever read as a stamp. Neither side uses a locked instruction, and
+//! neither trusts a length or an index that the other wrote.
+
+mod consumer;
+mod memory;
+mod producer;
+
+pub use consumer::{Consumer, Corrupt};
+pub use memory::{Control, RING_SIZE, Ring, Span};
+pub use producer::Producer;
+
+/// How many records a ring holds.
+const SLOTS: usize = 256;
+/// Bulk bodies start on cache lines, so that two records never share one.
+const LINE: usize = 64;

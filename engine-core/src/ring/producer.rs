@@ -1,0 +1,166 @@
+//! The writing end of a ring.
+
+use super::memory::FIRST;
+use super::{LINE, Ring, SLOTS};
+use crate::INJECT_LIMIT;
+use crate::link::{Portion, UNCUT};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Acquire;
+use flitwire_pkt::record::Head;
+
+/// A long body goes in pieces, so that the consumer copies one out while the producer copies the next in.
+const PIECE: usize = 16 << 10;
+
+/// The writing end of a [`Ring`].
+pub struct Producer {
+    ring: Ring,
+    /// The number of the next record.
+    next: u32,
+    /// The consumer's position when it was last read. It is read again only when the ring seems full.
+    consumed: u32,
+    bulk: Bulk,
+    /// For each slot, `bulk.written` after the last record in it that had a bulk body.
+    bulk_ends: [u64; SLOTS],
+}
+
+/// A circular area for long bodies. Positions only grow; the size is a power of two.
+struct Bulk {
+    area: Range<usize>,
+    written: u64,
+    freed: u64,
+}
+
+impl Bulk {
+    /// The position for a body of `length` bytes that does not straddle the end, if that much is free.
+    fn place(&self, length: usize) -> Option<u64> {
+        let size = self.area.len() as u64;
+        let to_end = size - (self.written & (size - 1));
+        let start = if length as u64 <= to_end { self.written } else { self.written + to_end };
+        (start + length as u64 - self.freed <= size).then_some(start)
+    }
+}
+
+impl Producer {
+    /// Empties `ring`, which no consumer may be reading yet.
+    pub fn new(ring: Ring) -> Self {
+        ring.reset(FIRST);
+        let bulk = Bulk { area: ring.own_bulk(), written: 0, freed: 0 };
+        Self { ring, next: FIRST, consumed: FIRST, bulk, bulk_ends: [0; SLOTS] }
+    }
+
+    /// The ring that it writes to.
+    #[inline(always)]
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    /// Writes a record as [`Link::write`](crate::link::Link::write) does.
+    #[inline(always)]
+    pub fn write(&mut self, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        if body.len() > UNCUT {
+            return self.write_long(head, body, portion);
+        }
+        self.await_slot()?;
+        self.publish(head, body, 0);
+        Some(body.len())
+    }
+
+    /// Hides the wait for the next slot's cache line behind whatever the caller does before it writes.
+    #[inline(always)]
+    pub fn prepare_to_write(&self) {
+        self.ring.prepare_to_write(self.next);
+    }
+
+    /// The number of the next record, which wraps.
+    #[inline(always)]
+    pub fn position(&self) -> u32 {
+        self.next
+    }
+
+    #[inline(always)]
+    fn await_slot(&mut self) -> Option<()> {
+        let has_room = |producer: &Self| producer.next.wrapping_sub(producer.consumed) < SLOTS as u32;
+        if !has_room(self) {
+            self.catch_up();
+            return has_room(self).then_some(());
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, head: Head, body: &[u8], bulk_offset: usize) {
+        self.ring.write(self.next, head, body, bulk_offset);
+        self.next = self.next.wrapping_add(1);
+    }
+
+    #[inline(never)]
+    fn write_long(&mut self, mut head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        let piece_size = if portion == Portion::Whole { body.len() } else { PIECE.min(self.bulk.area.len() / 2) };
+        let mut written = 0;
+        // A consumer that keeps up would otherwise hold the caller here for the whole of a huge body.
+        for piece in body.chunks(piece_size).take(SLOTS / 4) {
+            if self.write_piece(head, piece).is_none() {
+                break;
+            }
+            written += piece.len();
+            head = Head::MORE;
+        }
+        (written > 0).then_some(written)
+    }
+
+    fn write_piece(&mut self, head: Head, piece: &[u8]) -> Option<()> {
+        self.await_slot()?;
+        let length = piece.len().next_multiple_of(LINE);
+        let start = self.bulk.place(length).or_else(|| {
+            self.catch_up();
+            self.bulk.place(length)
+        })?;
+        // The consumer reports its position promptly only for bodies that it reads from the bulk area.
+        if piece.len() > UNCUT {
+            self.bulk.written = start + length as u64;
+            self.bulk_ends[self.next as usize % SLOTS] = self.bulk.written;
+        }
+        self.publish(head, piece, self.bulk.area.start + (start as usize & (self.bulk.area.len() - 1)));
+        Some(())
+    }
+
+    /// Frees what the consumer has finished with. A position that makes no sense frees nothing.
+    #[inline(never)]
+    fn catch_up(&mut self) {
+        // Pairs with the consumer's store: its reads of a slot are over before the slot is written again.
+        let consumed = self.ring.consumed().load(Acquire);
+        if consumed.wrapping_sub(self.consumed) > self.next.wrapping_sub(self.consumed) {
+            return;
+        }
+        if self.bulk.freed < self.bulk.written {
+            // An end left from an earlier lap is at most `freed`, so it does no harm.
+            let mut number = consumed;
+            while number != self.consumed && self.bulk_ends[number.wrapping_sub(1) as usize % SLOTS] <= self.bulk.freed
+            {
+                number = number.wrapping_sub(1);
+            }
+            if number != self.consumed {
+                self.bulk.freed = self.bulk_ends[number.wrapping_sub(1) as usize % SLOTS];
+            }
+        }
+        self.consumed = consumed;
+    }
+
+    /// Whether the consumer has finished with every body in the bulk area.
+    pub fn is_bulk_drained(&mut self) -> bool {
+        self.catch_up();
+        self.bulk.freed == self.bulk.written
+    }
+
+    /// Puts long bodies in `area` of the span from now on, or with `None` in the ring's own small area again.
+    /// Go back to an area only once the bulk is drained.
+    ///
+    /// # Panics
+    /// Unless the area's size is a power of two that holds two of the longest whole bodies.
+    pub fn use_bulk_area(&mut self, area: Option<Range<usize>>) {
+        let area = area.unwrap_or(self.ring.own_bulk());
+        assert!(area.len().is_power_of_two() && area.len() >= 2 * INJECT_LIMIT);
+        let start = self.bulk.written.next_multiple_of(area.len() as u64);
+        self.bulk = Bulk { area, written: start, freed: start };
+    }
+}

@@ -1,0 +1,178 @@
+//! How peers come and go, and what becomes of their operations and messages when they go.
+
+use super::credit::{Account, Amount, BASE};
+use super::operation::Stage;
+use super::store::Content;
+use super::{Inbound, Transfers};
+use crate::link::{Link, PullTarget, Slot};
+use crate::matching::Posting;
+use crate::peers::Status;
+use crate::{Buffer, Cause, Error, Limit, PeerId, Route};
+use flitwire_pkt::Address;
+
+impl<B: Buffer> Transfers<'_, B> {
+    pub fn insert(&mut self, address: &Address) -> Result<PeerId, Error> {
+        let slot = self.find_or_add(address)?;
+        if self.peers[slot].is_removed() {
+            // A new connection now would cut off what the old one is still delivering.
+            return Err(Error::WouldBlock);
+        }
+        self.peers[slot].is_inserted = true;
+        Ok(self.peers.id(slot))
+    }
+
+    pub(super) fn admit_peer(&mut self, address: &Address) -> Option<Slot> {
+        let slot = self.find_or_add(address).ok()?;
+        if self.peers[slot].status == Status::Unconnected {
+            self.open(slot);
+        }
+        Some(slot)
+    }
+
+    fn find_or_add(&mut self, address: &Address) -> Result<Slot, Error> {
+        if let Some(slot) = self.peers.find(address) {
+            return Ok(slot);
+        }
+        let route = Route::between(&self.own, address).ok_or(Error::NoRoute)?;
+        if self.peers.is_full() {
+            self.forget_departed_callers();
+        }
+        if self.peers.is_full() {
+            return Err(Error::LimitReached(Limit::Peers));
+        }
+        Ok(self.peers.add(address, route))
+    }
+
+    /// A server need not remove the callers that it never inserted. They stay until their slots are needed, so that
+    /// their ids go on saying why they left.
+    fn forget_departed_callers(&mut self) {
+        for slot in self.peers.slots() {
+            let peer = &mut self.peers[slot];
+            if matches!(peer.status, Status::Lost(_)) && !peer.is_inserted && !peer.state.account.holds_messages() {
+                peer.state.account.top_up(&mut self.pools);
+                self.peers.vacate(slot);
+            }
+        }
+    }
+
+    /// Connects to a peer on its first use.
+    #[inline(never)]
+    pub fn connect(&mut self, link: &mut impl Link, slot: Slot) -> Result<(), Error> {
+        if self.peers[slot].status == Status::Unconnected {
+            match link.connect(slot, &self.peers[slot].address) {
+                Ok(()) => self.open(slot),
+                Err(cause) => self.fail(slot, cause),
+            }
+        }
+        self.peers[slot].check()
+    }
+
+    fn open(&mut self, slot: Slot) {
+        let peer = &mut self.peers[slot];
+        peer.status = Status::Connected;
+        (peer.state.credit, peer.state.account, peer.state.inbound) = (BASE, Account::open(), Inbound::Between);
+    }
+
+    /// Stops all traffic with a peer. This runs inside a link's poll, so the rest waits for `serve_departed`.
+    #[cold]
+    pub(super) fn fail(&mut self, slot: Slot, cause: Cause) {
+        if matches!(self.peers[slot].status, Status::Unconnected | Status::Connected | Status::Leaving) {
+            self.peers.retire_address(slot);
+            self.close(slot, Status::Failing(cause));
+            self.discard_stored(slot, |content| !content.is_complete());
+        }
+    }
+
+    pub fn remove(&mut self, link: &mut impl Link, slot: Slot) {
+        self.peers.retire_id(slot);
+        let status = match self.peers[slot].status {
+            Status::Connected => Status::Leaving,
+            Status::Unconnected => Status::Failing(Cause::Removed),
+            lost => lost,
+        };
+        self.close(slot, status);
+        self.discard_stored(slot, |_| true);
+        self.end_directed_receives(slot, Cause::Removed);
+        self.serve_departed(link, slot);
+    }
+
+    /// Drops the connection at once, with whatever it has not delivered.
+    pub fn abandon(&mut self, link: &mut impl Link, slot: Slot) {
+        if matches!(self.peers[slot].status, Status::Connected | Status::Leaving | Status::Failing(_)) {
+            self.disconnect(link, slot, Cause::Removed);
+        }
+    }
+
+    fn close(&mut self, slot: Slot, status: Status) {
+        let peer = &mut self.peers[slot];
+        (peer.status, peer.state.credit, peer.state.inbound) = (status, Amount::default(), Inbound::Closed);
+        peer.state.account.close();
+        self.needy.add(slot);
+    }
+
+    /// [`serve`](Self::serve), for a peer that is not connected.
+    #[cold]
+    pub(super) fn serve_departed(&mut self, link: &mut impl Link, slot: Slot) -> bool {
+        match self.peers[slot].status {
+            Status::Leaving if !link.settle(slot) => return true,
+            Status::Leaving => self.disconnect(link, slot, Cause::Removed),
+            Status::Failing(cause) => self.disconnect(link, slot, cause),
+            Status::Lost(_) => {}
+            Status::Vacant | Status::Unconnected | Status::Connected => return false,
+        }
+        self.peers[slot].state.account.top_up(&mut self.pools);
+        if self.peers[slot].is_removed() {
+            self.peers.vacate(slot);
+        }
+        false
+    }
+
+    fn disconnect(&mut self, link: &mut impl Link, slot: Slot, cause: Cause) {
+        let target = link.disconnect(slot);
+        self.peers[slot].status = Status::Lost(cause);
+        let session = &mut self.peers[slot].state;
+        if let (PullTarget::Busy, Some(index)) = (target, session.pulls.first()) {
+            core::mem::forget(core::mem::take(&mut self.operations.all[index].buffer));
+        }
+        let lists = [&mut session.waiting, &mut session.replies, &mut session.pulls, &mut session.streams];
+        for list in lists.into_iter().chain([&mut session.sends]) {
+            while let Some(index) = list.pop(&mut self.operations.all) {
+                let operation = &self.operations.all[index];
+                let has_all =
+                    matches!(operation.stage, Stage::Replying { .. }) && operation.moved == operation.wanted();
+                self.operations.end(index, (!has_all).then_some(cause));
+            }
+        }
+        self.end_directed_receives(slot, cause);
+    }
+
+    fn end_directed_receives(&mut self, slot: Slot, cause: Cause) {
+        if !core::mem::take(&mut self.peers[slot].state.is_awaited) {
+            return;
+        }
+        for index in 0..self.operations.all.extent() {
+            if let Some(receive) = self.operations.all.get(index)
+                && matches!(receive.stage, Stage::Posted { .. })
+                && receive.pattern().is_only_for(slot)
+            {
+                self.posted.remove(&mut self.operations.all, index);
+                self.operations.end(index, Some(cause));
+            }
+        }
+    }
+
+    fn discard_stored(&mut self, slot: Slot, is_unwanted: impl Fn(&Content) -> bool) {
+        let account = &mut self.peers[slot].state.account;
+        let mut next = self.store.messages.after(None);
+        while let Some((message, envelope)) = next.filter(|_| account.holds_messages()) {
+            next = self.store.messages.after(Some(message));
+            if envelope.peer() == slot && is_unwanted(self.store.messages.content(message)) {
+                let (_, content) = self.store.messages.remove(message);
+                account.release(content.cost());
+                if let Content::Long(chain) = content {
+                    self.store.drain(&chain, &mut []);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The transfer protocols, written once for every link.
+//!
+//! A short message is sent at once ([`send`], [`receive`]). A long one, or one past the receiver's [`credit`], is
+//! offered and moves only when it has been matched ([`rendezvous`]). Records that arrive change state and nothing
+//! else; whatever has to be written in answer waits for [`Transfers::serve`].
+
+mod credit;
+mod membership;
+mod operation;
+mod receive;
+mod rendezvous;
+mod send;
+mod store;
+
+use crate::link::{Handler, Link, Portion, Slot, Statistics, Ticket};
+use crate::matching::Posted;
+use crate::memory::{Arena, Index, List, WorkList};
+use crate::peers::{Peers, Status};
+use crate::{Buffer, Cause, Completion, Limits};
+use credit::{Account, Amount, Pools};
+use flitwire_pkt::Address;
+use flitwire_pkt::record::{Head, Kind};
+use operation::Operations;
+use store::Store;
+
+/// Where a peer's next `MORE` record belongs.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Inbound {
+    /// Nowhere: no message is in mid-flight.
+    Between,
+    /// In this receive, whose message must end before any other record starts.
+    Receive(Index),
+    /// In this unexpected message, likewise.
+    Stored(Index),
+    /// In this receive of an offer, until another record starts.
+    Stream(Index),
+    /// The peer is not connected, and its records are ignored.
+    #[default]
+    Closed,
+}
+
+/// All that is in flight between this engine and one peer. [`operation::Stage`] says what each list holds.
+#[derive(Default)]
+pub(crate) struct Session {
+    /// What this side may still send. It is zero unless the peer is connected, so the fast path checks nothing else.
+    credit: Amount,
+    sends: List,
+    inbound: Inbound,
+    account: Account,
+    streams: List,
+    pulls: List,
+    replies: List,
+    waiting: List,
+    /// A receive has named this peer, so its loss has to search the posted ones.
+    is_awaited: bool,
+    /// An inject found the link full, so the streams leave it the next room there is.
+    is_inject_waiting: bool,
+}
+
+impl Session {
+    fn has_backlog(&self) -> bool {
+        !(self.sends.is_empty() && self.streams.is_empty() && self.pulls.is_empty() && self.replies.is_empty())
+            || self.account.unannounced != Amount::default()
+    }
+}
+
+pub(crate) struct Transfers<'m, B> {
+    pub peers: Peers<'m, Session>,
+    /// The peers that [`serve`](Self::serve) has something to do for.
+    pub needy: WorkList<'m>,
+    pub statistics: Statistics,
+    operations: Operations<'m, B>,
+    posted: Posted<'m>,
+    store: Store<'m>,
+    pools: Pools,
+    own: Address,
+}
+
+impl<'m, B: Buffer> Transfers<'m, B> {
+    pub fn new(arena: &mut Arena<'m>, limits: &Limits, own: &Address) -> Self {
+        let pools = Pools::new(limits);
+        Self {
+            peers: Peers::new(arena, limits.peers, own.instance.0 as u32),
+            needy: WorkList::new(arena, limits.peers),
+            statistics: Statistics::default(),
+            operations: Operations::new(arena, limits.operations),
+            posted: Posted::new(arena, limits.operations),
+            store: pools.store(arena, limits.peers),
+            pools,
+            own: *own,
+        }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.own
+    }
+
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<Completion<B>> {
+        self.operations.next_completion()
+    }
+
+    /// Does what can be done for `peer` now, and gives whether more remains.
+    pub fn serve(&mut self, link: &mut impl Link, peer: Slot) -> bool {
+        if self.peers[peer].status != Status::Connected {
+            return self.serve_departed(link, peer);
+        }
+        self.peers[peer].state.account.top_up(&mut self.pools);
+        self.pull(link, peer);
+        self.write_backlog(link, peer);
+        link.flush(peer);
+        // A peer that the pools cannot top up stays listed, so that it gets what other peers give back.
+        let session = &self.peers[peer].state;
+        session.has_backlog() || session.account.is_low()
+    }
+
+    /// Writes until the link is full. Answers go first, and a send that lacks credit holds up nothing but sends.
+    fn write_backlog(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        self.finish_message(link, peer)?;
+        self.announce_credit(link, peer)?;
+        self.write_replies(link, peer)?;
+        if !core::mem::take(&mut self.peers[peer].state.is_inject_waiting) {
+            self.write_streams(link, peer)?;
+        }
+        self.write_sends(link, peer)
+    }
+
+    fn announce_credit(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let grant = &mut self.peers[peer].state.account.unannounced;
+        if *grant != Amount::default() {
+            link.write(peer, Head::new(Kind::CREDIT, grant.messages, grant.units.into()), &[], Portion::Whole)?;
+            *grant = Amount::default();
+        }
+        Some(())
+    }
+
+    /// Whether nothing that the user has sent to `peer` still depends on this side.
+    pub fn settle(&mut self, link: &mut impl Link, peer: Slot) -> bool {
+        let session = &self.peers[peer].state;
+        match self.peers[peer].status {
+            Status::Connected => link.settle(peer) && !session.has_backlog() && session.waiting.is_empty(),
+            status => status != Status::Leaving,
+        }
+    }
+
+    /// Any record but a message that starts between others; `None` if the peer has broken the protocol.
+    #[inline(never)]
+    fn other_record(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
+        let session = &mut self.peers[peer].state;
+        match (session.inbound, head.kind) {
+            (Inbound::Closed, _) => return Some(()),
+            (_, Kind::MORE) => return self.continuation(peer, body),
+            (Inbound::Receive(_) | Inbound::Stored(_), _) => return None,
+            _ => session.inbound = Inbound::Between,
+        }
+        let (ticket, word) = (Ticket(head.argument.get()), head.word.get());
+        match head.kind {
+            Kind::MESSAGE => self.message(peer, head, body),
+            Kind::OFFER => self.offer(peer, head, body),
+            Kind::ACCEPT => self.accepted(peer, ticket, word, body),
+            Kind::DATA => self.data(peer, ticket, word, body),
+            Kind::DONE => self.done(peer, ticket),
+            Kind::CREDIT => {
+                let grant = Amount { messages: head.argument.get(), units: word.try_into().ok()? };
+                session.credit = session.credit.saturating_add(grant);
+                Some(())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<B: Buffer> Handler for Transfers<'_, B> {
+    #[inline(always)]
+    fn record(&mut self, peer: Slot, head: Head, body: &[u8]) {
+        let outcome = if head.kind == Kind::MESSAGE && self.peers[peer].state.inbound == Inbound::Between {
+            self.message(peer, head, body)
+        } else {
+            self.other_record(peer, head, body)
+        };
+        if outcome.is_none() {
+            self.statistics.malformed += 1;
+            self.fail(peer, Cause::Protocol);
+        }
+    }
+
+    fn admit(&mut self, address: &Address) -> Option<Slot> {
+        self.admit_peer(address)
+    }
+
+    fn lost(&mut self, peer: Slot, cause: Cause) {
+        self.fail(peer, cause);
+    }
+
+    fn offered(&self, peer: Slot, ticket: Ticket) -> Option<&[u8]> {
+        self.offer_to(peer, ticket).map(|send| &*send.buffer)
+    }
+}

@@ -1,0 +1,155 @@
+//! Receiving: posting a receive, and taking in messages that were sent at once.
+
+use super::credit::{Amount, FREE_BYTES};
+use super::operation::{Operation, Stage};
+use super::store::Content;
+use super::{Inbound, Transfers};
+use crate::link::Slot;
+use crate::matching::{Envelope, Pattern};
+use crate::memory::Index;
+use crate::{Buffer, Direction, Error, Filter, Label, Limit, PeerId, Refused, Tag, Token};
+use flitwire_pkt::record::Head;
+
+/// The envelope of a `MESSAGE` or an `OFFER`.
+#[inline(always)]
+pub(super) fn envelope_of(peer: Slot, head: Head) -> Envelope {
+    let is_tagged = head.flags & Head::TAGGED != 0;
+    Envelope::new(peer, if is_tagged { Label::Tagged(Tag(head.word.get())) } else { Label::Untagged })
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    /// Posts a receive whose source, if it names one, is a valid id.
+    #[inline(always)]
+    pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        if self.operations.all.is_full() {
+            return Err(Refused { error: Error::LimitReached(Limit::Operations), buffer });
+        }
+        let pattern = Pattern::new(filter.label, filter.ignored, filter.source.map(|peer| peer.slot));
+        let stored = if self.store.messages.is_empty() { None } else { self.store.messages.find(&pattern) };
+        if let (None, Some(source)) = (stored, filter.source) {
+            if let Err(error) = self.peers[source.slot].check() {
+                return Err(Refused { error, buffer });
+            }
+            self.peers[source.slot].state.is_awaited = true;
+        }
+        let index = self.operations.all.insert(Operation {
+            buffer,
+            token,
+            envelope: pattern.wanted,
+            peer: filter.source.unwrap_or(PeerId { slot: Slot(0), generation: 0 }),
+            length: 0,
+            moved: 0,
+            direction: Direction::Receive,
+            stage: Stage::Posted { mask: pattern.mask },
+        });
+        match stored {
+            Some(message) => self.take_stored(index, message),
+            None => self.posted.add(&mut self.operations.all, index),
+        }
+        Ok(())
+    }
+
+    /// Tells a receive which message it has matched.
+    #[inline(always)]
+    pub(super) fn pair(&mut self, index: Index, envelope: Envelope, length: usize) -> &mut Operation<B> {
+        let receive = &mut self.operations.all[index];
+        (receive.envelope, receive.peer, receive.length) = (envelope, self.peers.id(envelope.peer()), length);
+        receive
+    }
+
+    /// Ends a receive that has its whole message, or has the peer's next bytes go to it.
+    #[inline(always)]
+    fn end_or_await(&mut self, peer: Slot, index: Index) {
+        let receive = &self.operations.all[index];
+        if receive.moved == receive.length {
+            self.operations.end(index, None);
+        } else {
+            let session = &mut self.peers[peer].state;
+            session.inbound = Inbound::Receive(index);
+            self.operations.advance(index, Stage::Filling, &mut session.waiting);
+        }
+    }
+
+    #[inline(never)]
+    fn take_stored(&mut self, index: Index, message: Index) {
+        let (envelope, content) = self.store.messages.remove(message);
+        let peer = envelope.peer();
+        self.peers[peer].state.account.release(content.cost());
+        self.needy.add(peer);
+        match content {
+            Content::Short { length, bytes } => self.pair(index, envelope, length.into()).fill(&bytes[..length.into()]),
+            Content::Long(chain) => {
+                self.pair(index, envelope, chain.length).moved = chain.stored;
+                self.store.drain(&chain, &mut self.operations.all[index].buffer);
+            }
+            Content::Offered { ticket, offer } => return self.take_offer(index, envelope, ticket, offer),
+        }
+        self.end_or_await(peer, index);
+    }
+
+    /// Charges the peer for a message or an offer; `None` if it had no credit.
+    #[inline(always)]
+    pub(super) fn charge(&mut self, peer: Slot, cost: Amount) -> Option<()> {
+        let account = &mut self.peers[peer].state.account;
+        account.spend(cost)?;
+        if account.is_low() {
+            self.needy.add(peer);
+        }
+        Some(())
+    }
+
+    /// A `MESSAGE` record.
+    #[inline(always)]
+    pub(super) fn message(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
+        let (envelope, length) = (envelope_of(peer, head), head.argument.get() as usize);
+        if body.len() != length && (body.len() > length || length <= FREE_BYTES) {
+            return None;
+        }
+        self.charge(peer, Amount::for_message(length))?;
+        let Some(index) = self.posted.take(&mut self.operations.all, envelope) else {
+            return self.store_message(envelope, length, body);
+        };
+        self.pair(index, envelope, length).fill(body);
+        self.end_or_await(peer, index);
+        Some(())
+    }
+
+    #[inline(never)]
+    fn store_message(&mut self, envelope: Envelope, length: usize, body: &[u8]) -> Option<()> {
+        let message = self.keep(envelope, Content::for_message(length, body));
+        self.append_stored(envelope.peer(), message, body)
+    }
+
+    /// Keeps a message or an offer until a receive wants it.
+    pub(super) fn keep(&mut self, envelope: Envelope, content: Content) -> Index {
+        self.peers[envelope.peer()].state.account.hold(content.cost());
+        self.store.messages.add(envelope, content)
+    }
+
+    fn append_stored(&mut self, peer: Slot, message: Index, body: &[u8]) -> Option<()> {
+        let missing = self.store.append(message, body)?;
+        self.peers[peer].state.inbound = if missing == 0 { Inbound::Between } else { Inbound::Stored(message) };
+        Some(())
+    }
+
+    /// A `MORE` record, or the body of a `DATA`.
+    #[inline]
+    pub(super) fn continuation(&mut self, peer: Slot, body: &[u8]) -> Option<()> {
+        let session = &mut self.peers[peer].state;
+        let (index, end) = match session.inbound {
+            Inbound::Receive(index) => (index, self.operations.all[index].length),
+            Inbound::Stream(index) => (index, self.operations.all[index].wanted()),
+            Inbound::Stored(message) => return self.append_stored(peer, message, body),
+            Inbound::Between | Inbound::Closed => return None,
+        };
+        let receive = &mut self.operations.all[index];
+        let missing = (end - receive.moved).checked_sub(body.len())?;
+        receive.fill(body);
+        if missing == 0 {
+            session.inbound = Inbound::Between;
+            session.waiting.remove(&mut self.operations.all, index);
+            self.operations.end(index, None);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,163 @@
+//! Messages that wait at their sender until they are matched.
+//!
+//! The receiver reads them for itself where the link can do that, and says `DONE`. Otherwise it says `ACCEPT`, and
+//! the sender streams `DATA`.
+
+use super::credit::Amount;
+use super::operation::{Operation, Stage};
+use super::receive::envelope_of;
+use super::send::labelled;
+use super::store::Content;
+use super::{Inbound, Transfers};
+use crate::Buffer;
+use crate::link::{Link, Portion, Pull, Pulled, Slot, Ticket};
+use crate::matching::Envelope;
+use crate::memory::Index;
+use flitwire_pkt::record::{Head, Kind, Offer};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// How much is pulled from one peer before the poll goes on to other work.
+const PULL_BUDGET: usize = 1 << 20;
+
+/// The sender's side.
+impl<B: Buffer> Transfers<'_, B> {
+    /// Offers the first queued send.
+    pub(super) fn write_offer(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<()> {
+        let (session, send) = (&mut self.peers[peer].state, &self.operations.all[index]);
+        let left = session.credit.checked_sub(Amount::ENVELOPE)?;
+        let offer = Offer { length: (send.length as u64).into(), source: link.expose(peer, &send.buffer) };
+        link.write(peer, labelled(Kind::OFFER, index, send.envelope.label()), offer.as_bytes(), Portion::Whole)?;
+        session.credit = left;
+        session.sends.pop(&mut self.operations.all);
+        self.operations.advance(index, Stage::Offered, &mut session.waiting);
+        Some(())
+    }
+
+    /// The send that a ticket from `peer` names, if it really is on offer to that peer.
+    pub(super) fn offer_to(&self, peer: Slot, ticket: Ticket) -> Option<&Operation<B>> {
+        self.operations.all.get(ticket.0).filter(|send| matches!(send.stage, Stage::Offered) && send.peer.slot == peer)
+    }
+
+    /// A `DONE` record.
+    pub(super) fn done(&mut self, peer: Slot, ticket: Ticket) -> Option<()> {
+        self.offer_to(peer, ticket)?;
+        self.peers[peer].state.waiting.remove(&mut self.operations.all, ticket.0);
+        self.operations.end(ticket.0, None);
+        Some(())
+    }
+
+    /// An `ACCEPT` record.
+    pub(super) fn accepted(&mut self, peer: Slot, ticket: Ticket, wanted: u64, body: &[u8]) -> Option<()> {
+        let length = self.offer_to(peer, ticket)?.length;
+        let wanted = usize::try_from(wanted).ok().filter(|&wanted| wanted <= length)?;
+        let stage = Stage::Streaming { ticket: Ticket(u32::from_le_bytes(body.try_into().ok()?)), wanted };
+        let session = &mut self.peers[peer].state;
+        session.waiting.remove(&mut self.operations.all, ticket.0);
+        self.operations.advance(ticket.0, stage, &mut session.streams);
+        self.needy.add(peer);
+        Some(())
+    }
+
+    /// Writes the bytes of accepted offers; `None` if some are left.
+    pub(super) fn write_streams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let streams = &mut self.peers[peer].state.streams;
+        while let Some(index) = streams.first() {
+            let send = &mut self.operations.all[index];
+            let Stage::Streaming { ticket, wanted } = send.stage else { unreachable!("streams are streaming") };
+            if send.moved < wanted {
+                let head = Head::new(Kind::DATA, ticket.0, send.moved as u64);
+                send.moved += link.write(peer, head, &send.buffer[send.moved..wanted], Portion::Prefix)?;
+            }
+            if send.moved < wanted {
+                return None;
+            }
+            streams.pop(&mut self.operations.all);
+            self.operations.end(index, None);
+        }
+        Some(())
+    }
+}
+
+/// The receiver's side.
+impl<B: Buffer> Transfers<'_, B> {
+    /// An `OFFER` record.
+    pub(super) fn offer(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
+        let (envelope, ticket) = (envelope_of(peer, head), Ticket(head.argument.get()));
+        let offer = Offer::read_from_bytes(body).ok()?;
+        self.peers[peer].state.account.expect(offer.length.get().try_into().ok()?);
+        self.charge(peer, Amount::ENVELOPE)?;
+        match self.posted.take(&mut self.operations.all, envelope) {
+            Some(index) => self.take_offer(index, envelope, ticket, offer),
+            None => _ = self.keep(envelope, Content::Offered { ticket, offer }),
+        }
+        Some(())
+    }
+
+    pub(super) fn take_offer(&mut self, index: Index, envelope: Envelope, ticket: Ticket, offer: Offer) {
+        self.pair(index, envelope, offer.length.get() as usize);
+        let pulls = &mut self.peers[envelope.peer()].state.pulls;
+        self.operations.advance(index, Stage::Pulling { ticket, source: offer.source }, pulls);
+        self.needy.add(envelope.peer());
+    }
+
+    /// Reads matched offers from the peer's memory, as far as the link is able to.
+    pub(super) fn pull(&mut self, link: &mut impl Link, peer: Slot) {
+        let session = &mut self.peers[peer].state;
+        let mut budget = PULL_BUDGET;
+        while let Some(index) = session.pulls.first().filter(|_| budget > 0) {
+            let receive = &mut self.operations.all[index];
+            let Stage::Pulling { ticket, source } = receive.stage else { unreachable!("pulls are pulling") };
+            let (offset, wanted) = (receive.moved, receive.wanted());
+            if offset < wanted {
+                #[allow(unsafe_code)]
+                // SAFETY: a `Buffer`'s bytes stay put. This receive stays first in `pulls`, its bytes untouched, until
+                // the link gives something other than `Pending` or `disconnect` has decided the buffer's fate.
+                match unsafe { link.pull(peer, Pull { ticket, source, offset }, &mut receive.buffer[offset..wanted]) } {
+                    Pulled::Pending => return,
+                    Pulled::Unavailable => receive.moved = 0,
+                    Pulled::Bytes(count) => {
+                        receive.moved += count;
+                        self.statistics.direct_bytes += count as u64;
+                        budget = budget.saturating_sub(count);
+                        if receive.moved < wanted {
+                            continue;
+                        }
+                    }
+                }
+            }
+            session.pulls.pop(&mut self.operations.all);
+            self.operations.advance(index, Stage::Replying { ticket }, &mut session.replies);
+        }
+    }
+
+    /// Answers offers; `None` if an answer is left. A receive ends only after its answer is written, so that a
+    /// receiver which then stops polling does not strand the sender.
+    pub(super) fn write_replies(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let session = &mut self.peers[peer].state;
+        while let Some(index) = session.replies.first() {
+            let receive = &self.operations.all[index];
+            let Stage::Replying { ticket } = receive.stage else { unreachable!("replies are replying") };
+            if receive.moved == receive.wanted() {
+                link.write(peer, Head::new(Kind::DONE, ticket.0, 0), &[], Portion::Whole)?;
+                session.replies.pop(&mut self.operations.all);
+                self.operations.end(index, None);
+            } else {
+                let head = Head::new(Kind::ACCEPT, ticket.0, receive.wanted() as u64);
+                link.write(peer, head, &index.to_le_bytes(), Portion::Whole)?;
+                session.replies.pop(&mut self.operations.all);
+                self.operations.advance(index, Stage::Accepted, &mut session.waiting);
+            }
+        }
+        Some(())
+    }
+
+    /// A `DATA` record.
+    pub(super) fn data(&mut self, peer: Slot, ticket: Ticket, offset: u64, body: &[u8]) -> Option<()> {
+        let receive = self.operations.all.get(ticket.0)?;
+        if !matches!(receive.stage, Stage::Accepted) || receive.peer.slot != peer || receive.moved as u64 != offset {
+            return None;
+        }
+        self.peers[peer].state.inbound = Inbound::Stream(ticket.0);
+        self.continuation(peer, body)
+    }
+}

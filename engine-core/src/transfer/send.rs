@@ -1,0 +1,126 @@
+//! Sending: straight to the link when it has room, else through the peer's queue.
+
+use super::Transfers;
+use super::credit::Amount;
+use super::operation::{Operation, Stage};
+use crate::link::{Link, Portion, Slot};
+use crate::matching::Envelope;
+use crate::memory::Index;
+use crate::{Buffer, Direction, Error, INJECT_LIMIT, Label, Limit, PeerId, Refused, Tag, Token};
+use flitwire_pkt::record::{Head, Kind};
+
+/// No link would rather offer a message this short.
+const ALWAYS_EAGER: usize = 512;
+
+/// The head of a `MESSAGE` or an `OFFER`.
+#[inline(always)]
+pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
+    match label {
+        Label::Tagged(Tag(tag)) => Head { flags: Head::TAGGED, ..Head::new(kind, argument, tag) },
+        Label::Untagged => Head::new(kind, argument, 0),
+    }
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    /// Writes a whole message, if nothing is queued ahead of it and there is credit and room.
+    #[inline(always)]
+    fn write_now(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
+        let session = &mut self.peers[peer].state;
+        let left =
+            session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
+        link.write(peer, labelled(Kind::MESSAGE, message.len() as u32, label), message, Portion::Whole)?;
+        session.credit = left;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn inject(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Result<(), Error> {
+        if message.len() > INJECT_LIMIT || self.write_now(link, peer, label, message).is_none() {
+            self.inject_slowly(link, peer, label, message)?;
+        }
+        link.flush(peer);
+        Ok(())
+    }
+
+    #[cold]
+    fn inject_slowly(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Result<(), Error> {
+        if message.len() > INJECT_LIMIT {
+            return Err(Error::LimitReached(Limit::InjectSize));
+        }
+        self.connect(link, peer)?;
+        let written = self.write_now(link, peer, label, message);
+        self.peers[peer].state.is_inject_waiting = written.is_none();
+        written.ok_or(Error::WouldBlock)
+    }
+
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        link: &mut impl Link,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), Refused<B>> {
+        if self.operations.all.is_full() {
+            return Err(Refused { error: Error::LimitReached(Limit::Operations), buffer });
+        }
+        let is_written = buffer.len() <= ALWAYS_EAGER && self.write_now(link, peer.slot, label, &buffer).is_some();
+        if !is_written && let Err(error) = self.connect(link, peer.slot) {
+            return Err(Refused { error, buffer });
+        }
+        let (envelope, length, direction) = (Envelope::new(peer.slot, label), buffer.len(), Direction::Send);
+        let send = Operation { buffer, token, envelope, peer, length, moved: 0, direction, stage: Stage::Queued };
+        let index = self.operations.all.insert(send);
+        if is_written {
+            self.operations.end(index, None);
+        } else {
+            self.queue(link, peer.slot, index);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn queue(&mut self, link: &mut impl Link, peer: Slot, index: Index) {
+        let sends = &mut self.peers[peer].state.sends;
+        let is_first = sends.is_empty();
+        sends.push(&mut self.operations.all, index);
+        if !is_first || self.write_sends(link, peer).is_none() {
+            self.needy.add(peer);
+        }
+    }
+
+    /// Starts queued sends in order; `None` if one is left.
+    pub(super) fn write_sends(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        while let Some(index) = self.peers[peer].state.sends.first() {
+            let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
+            let credit_left = session.credit.checked_sub(Amount::for_message(send.length));
+            match credit_left.filter(|_| send.length <= ALWAYS_EAGER || !link.prefers_offer(peer, &send.buffer)) {
+                Some(left) => {
+                    let head = labelled(Kind::MESSAGE, send.length as u32, send.envelope.label());
+                    send.moved = link.write(peer, head, &send.buffer, Portion::Prefix)?;
+                    send.stage = Stage::Writing;
+                    session.credit = left;
+                    self.finish_message(link, peer)?;
+                }
+                None => self.write_offer(link, peer, index)?,
+            }
+        }
+        Some(())
+    }
+
+    /// Writes the rest of a message that was cut; `None` if some is left, and no other record may go yet.
+    pub(super) fn finish_message(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let sends = &mut self.peers[peer].state.sends;
+        let Some(index) = sends.first() else { return Some(()) };
+        let send = &mut self.operations.all[index];
+        if matches!(send.stage, Stage::Writing) {
+            while send.moved < send.length {
+                send.moved += link.write(peer, Head::MORE, &send.buffer[send.moved..], Portion::Prefix)?;
+            }
+            sends.pop(&mut self.operations.all);
+            self.operations.end(index, None);
+        }
+        Some(())
+    }
+}

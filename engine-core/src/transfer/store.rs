@@ -1,0 +1,92 @@
+//! The contents of messages that arrived before their receives.
+
+use super::credit::{Amount, FREE_BYTES, UNIT};
+use crate::link::Ticket;
+use crate::matching::Unexpected;
+use crate::memory::{Arena, Blocks, Index, NONE, copy};
+use flitwire_pkt::record::Offer;
+
+pub(super) enum Content {
+    Short { length: u8, bytes: [u8; FREE_BYTES] },
+    Long(Chain),
+    Offered { ticket: Ticket, offer: Offer },
+}
+
+/// A message in a chain of blocks, of which `stored` bytes have arrived.
+pub(super) struct Chain {
+    first: Index,
+    last: Index,
+    pub length: usize,
+    pub stored: usize,
+}
+
+impl Content {
+    /// Room for a message of `length` bytes. A short one is filled from `start`, which is then all of it.
+    pub fn for_message(length: usize, start: &[u8]) -> Self {
+        if length > FREE_BYTES {
+            return Self::Long(Chain { first: NONE, last: NONE, length, stored: 0 });
+        }
+        let mut bytes = [0; FREE_BYTES];
+        copy(&mut bytes, start);
+        Self::Short { length: length as u8, bytes }
+    }
+
+    pub fn cost(&self) -> Amount {
+        match self {
+            Self::Long(chain) => Amount::for_message(chain.length),
+            _ => Amount::ENVELOPE,
+        }
+    }
+
+    /// Whether it can be received without its sender.
+    pub fn is_complete(&self) -> bool {
+        match self {
+            Self::Short { .. } => true,
+            Self::Long(chain) => chain.stored == chain.length,
+            Self::Offered { .. } => false,
+        }
+    }
+}
+
+pub(super) struct Store<'m> {
+    pub messages: Unexpected<'m, Content>,
+    blocks: Blocks<'m>,
+}
+
+impl<'m> Store<'m> {
+    pub fn new(arena: &mut Arena<'m>, messages: usize, units: usize) -> Self {
+        Self { messages: Unexpected::new(arena, messages), blocks: Blocks::new(arena, units, UNIT) }
+    }
+
+    /// Adds the next bytes of a long message and gives how many are still to come; `None` if they are too many.
+    pub fn append(&mut self, message: Index, mut bytes: &[u8]) -> Option<usize> {
+        let Content::Long(chain) = self.messages.content(message) else { return Some(0) };
+        let missing = (chain.length - chain.stored).checked_sub(bytes.len())?;
+        while !bytes.is_empty() {
+            let offset = chain.stored % UNIT;
+            if offset == 0 {
+                let block = self.blocks.take();
+                *if chain.stored == 0 { &mut chain.first } else { self.blocks.successor(chain.last) } = block;
+                chain.last = block;
+            }
+            let (part, rest) = bytes.split_at(bytes.len().min(UNIT - offset));
+            copy(&mut self.blocks.bytes(chain.last)[offset..], part);
+            chain.stored += part.len();
+            bytes = rest;
+        }
+        Some(missing)
+    }
+
+    /// Copies as much of the chain as fits to `target`, and frees it.
+    pub fn drain(&mut self, chain: &Chain, target: &mut [u8]) {
+        let wanted = chain.stored.min(target.len());
+        let mut parts = target[..wanted].chunks_mut(UNIT);
+        let mut block = chain.first;
+        while block != NONE {
+            if let Some(part) = parts.next() {
+                copy(part, &self.blocks.bytes(block)[..part.len()]);
+            }
+            block = self.blocks.release(block);
+        }
+    }
+}
