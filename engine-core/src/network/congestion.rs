@@ -1,11 +1,16 @@
 //! How many frames may be in the network at once: doubling until the first loss, then one more each round trip,
-//! and a cut of three tenths for each round trip with a loss.
+//! and a cut of three tenths for each round trip with a loss. Behind a long queue it grows less and is cut more.
 
+use super::Nanos;
 use flitwire_pkt::frame::Sequence;
 
 /// Enough for a 64 KiB message to need no second round trip.
 const INITIAL: u32 = 64;
 const LEAST: u32 = 4;
+/// A wait this long shows that the path is full, so that more frames would only bring the next loss nearer.
+const STANDING_QUEUE: Nanos = 1_000_000;
+/// Behind such a queue, the window grows by one frame in this many round trips.
+const CAUTION: u32 = 4;
 
 pub(super) struct Congestion {
     window: u32,
@@ -35,28 +40,34 @@ impl Congestion {
 
     /// `count` frames have arrived, out of `in_flight`; all before `acknowledged` are there.
     #[inline]
-    pub fn on_delivery(&mut self, count: u32, in_flight: u32, acknowledged: Sequence) {
+    pub fn on_delivery(&mut self, count: u32, in_flight: u32, acknowledged: Sequence, queueing: Nanos) {
         self.recovery_end.take_if(|end| !acknowledged.is_before(*end));
         // A window that is not being used has not been shown to be safe.
         if self.recovery_end.is_some() || in_flight < self.window / 4 {
             return;
         }
-        if self.window < self.threshold {
+        let is_path_full = queueing > STANDING_QUEUE;
+        if self.window < self.threshold && !is_path_full {
             self.window = (self.window + count).min(self.threshold);
         } else {
             self.delivered += count;
-            let growth = self.delivered / self.window;
-            self.delivered %= self.window;
+            let price = if is_path_full { CAUTION * self.window } else { self.window };
+            let growth = self.delivered / price;
+            self.delivered %= price;
             self.window = (self.window + growth).min(self.most);
         }
     }
 
     /// Frame `lost` did not arrive; `next` is the first that has not been written.
-    pub fn on_loss(&mut self, lost: Sequence, next: Sequence) {
+    pub fn on_loss(&mut self, lost: Sequence, next: Sequence, queueing: Nanos) {
         if self.recovery_end.is_none_or(|end| !lost.is_before(end)) {
             self.window = (self.window * 7 / 10).max(LEAST).min(self.most);
             self.threshold = self.window;
             self.recovery_end = Some(next);
+        } else if queueing > STANDING_QUEUE {
+            // Each frame that a full queue drops is one too many, and after doubling they can be most of the window.
+            self.window = (self.window - 1).max(LEAST).min(self.most);
+            self.threshold = self.window;
         }
     }
 

@@ -15,6 +15,8 @@ pub(super) struct Connection {
     pub id: ConnectionId,
     pub locator: Locator,
     pub phase: Phase,
+    /// The latest of the peer's attempts that this side has welcomed, or zero. Greetings from earlier ones are stale.
+    pub peer_attempt: u64,
     /// How long this side has been probing without hearing anything.
     pub silence: Nanos,
     /// This side's greeting, kept in case it has to be repeated.
@@ -26,6 +28,8 @@ pub(super) enum Phase {
     Greeting {
         repeat_at: Nanos,
         patience: Nanos,
+        /// The peer's id, if it has been welcomed and so may have opened already.
+        welcomed: Option<ConnectionId>,
     },
     Open(Open),
 }
@@ -33,8 +37,6 @@ pub(super) enum Phase {
 pub(super) struct Open {
     /// The id that this side puts in its frames.
     pub peer_id: ConnectionId,
-    /// Which of the peer's attempts this is.
-    pub peer_attempt: u64,
     pub sender: Sender,
     pub receiver: Receiver,
 }

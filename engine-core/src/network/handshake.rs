@@ -1,7 +1,9 @@
 //! Opening connections, and finding a listener's address from its place on the network.
 //!
-//! Nothing is kept for a caller until it has proved the secret. Two endpoints may greet each other at the same time:
-//! each takes the other's `HELLO` as the answer to its own.
+//! Nothing is kept for a caller until it has proved the secret. A `HELLO` may be a late copy from a connection that
+//! has ended, so only a `WELCOME`, which quotes this side's fresh id, opens one. A side answers each `HELLO` with a
+//! `WELCOME`, and so too the `WELCOME` that opens it; until then it repeats its own `HELLO`. The rules are the same
+//! for caller and called, so two endpoints may greet each other at the same time.
 
 use super::connection::{Connection, Open, Phase};
 use super::control::Control;
@@ -40,8 +42,15 @@ impl Connections<'_> {
         self.options.entropy.derive("random", &self.draws.to_le_bytes())
     }
 
-    /// Starts a connection whose greeting is due at once.
-    pub(super) fn begin(&mut self, slot: Slot, address: &Address, locator: Locator, frame_size: usize) {
+    /// Starts a connection whose first `HELLO` is due at `repeat_at`.
+    pub(super) fn begin(
+        &mut self,
+        slot: Slot,
+        address: &Address,
+        locator: Locator,
+        frame_size: usize,
+        repeat_at: Nanos,
+    ) {
         let id = ConnectionId::new(slot.0, self.random());
         let frame_size = frame_size.min(self.capabilities.largest_frame).clamp(frame::SMALLEST, Header::LONGEST_FRAME);
         let proposal = Proposal {
@@ -50,12 +59,12 @@ impl Connections<'_> {
             attempt: self.draws.into(),
             first_sequence: self.options.first_sequence.unwrap_or_else(|| Sequence(self.random() as u32)).0.into(),
         };
-        let (greeting, phase) =
-            (Greeting::new(proposal, &self.own, address), Phase::Greeting { repeat_at: 0, patience: 0 });
+        let greeting = Greeting::new(proposal, &self.own, address);
+        let phase = Phase::Greeting { repeat_at, patience: 0, welcomed: None };
         self.table.grow_to(slot.index() + 1, || None);
-        self.table[slot.index()] = Some(Connection { id, locator, phase, silence: 0, greeting });
+        self.table[slot.index()] = Some(Connection { id, locator, phase, peer_attempt: 0, silence: 0, greeting });
         self.count += 1;
-        self.watch(slot, 0);
+        self.watch(slot, repeat_at);
     }
 
     /// Checks a greeting, and gives who sent it and what they propose.
@@ -86,56 +95,64 @@ impl Connections<'_> {
         handler: &mut impl Handler,
         from: &Locator,
         body: &[u8],
+        now: Nanos,
         frame_limit: impl FnOnce() -> usize,
     ) {
         let Some((sender, proposal)) = self.verify(from, body) else { return };
-        let peer_id = ConnectionId::from_bits(proposal.channel.get());
+        let (peer_id, attempt) = (ConnectionId::from_bits(proposal.channel.get()), proposal.attempt.get());
         let mut slot = handler.admit(&sender);
         if let Some(known) = slot
-            && let Some(Connection { phase: Phase::Open(open), .. }) = self.get(known)
+            && let Some(Connection { phase: Phase::Open(_), peer_attempt, .. }) = self.get(known)
+            && attempt > *peer_attempt
         {
-            if proposal.attempt.get() < open.peer_attempt {
-                return;
-            }
-            if proposal.attempt.get() > open.peer_attempt {
-                // The peer has closed that connection, and word of it was lost.
-                self.lose(handler, known, Cause::Left);
-                slot = handler.admit(&sender);
-            }
+            // The peer has closed that connection, and word of it was lost.
+            self.lose(handler, known, Cause::Left);
+            slot = handler.admit(&sender);
         }
-        let Some(slot) = slot else { return self.answer(Control::reset(from, peer_id, Reason::FULL)) };
+        let Some(slot) = slot else {
+            // The engine frees a lost peer's slot after this poll, so there may be room when the caller asks again.
+            if !self.has_just_lost {
+                self.answer(Control::reset(from, peer_id, Reason::FULL));
+            }
+            return;
+        };
         if self.get(slot).is_none() {
-            self.begin(slot, &sender, *from, frame_limit());
+            self.begin(slot, &sender, *from, frame_limit(), now + FIRST_PATIENCE);
         }
-        self.open(slot, &proposal);
-        if let Some(connection) = self.get(slot) {
-            let welcome = Control::new(from, Header::new(Kind::WELCOME, peer_id), connection.greeting.as_bytes());
-            self.answer(welcome);
-        }
+        self.welcome(slot, from, &proposal);
     }
 
-    /// A `WELCOME` frame for the connection in `slot`.
+    /// Answers a greeting, unless it is stale.
+    fn welcome(&mut self, slot: Slot, to: &Locator, proposal: &Proposal) -> Option<()> {
+        let (peer_id, attempt) = (ConnectionId::from_bits(proposal.channel.get()), proposal.attempt.get());
+        let connection = self.get(slot).filter(|connection| attempt >= connection.peer_attempt)?;
+        connection.peer_attempt = attempt;
+        if let Phase::Greeting { welcomed, .. } = &mut connection.phase {
+            *welcomed = Some(peer_id);
+        }
+        let welcome = Control::new(to, Header::new(Kind::WELCOME, peer_id), connection.greeting.as_bytes());
+        self.answer(welcome);
+        Some(())
+    }
+
+    /// A `WELCOME` frame for the connection in `slot`, which is still greeting. Opens it on the terms that both sides
+    /// can meet; `None` if the welcome will not do.
     #[cold]
-    pub(super) fn on_welcome(&mut self, slot: Slot, from: &Locator, body: &[u8]) {
-        if let Some((_, proposal)) = self.verify(from, body) {
-            self.open(slot, &proposal);
-        }
-    }
-
-    /// Opens a connection that is still greeting, on the terms that both sides can meet.
-    fn open(&mut self, slot: Slot, proposal: &Proposal) {
+    pub(super) fn on_welcome(&mut self, slot: Slot, from: &Locator, body: &[u8]) -> Option<()> {
+        let (_, proposal) = self.verify(from, body)?;
+        self.welcome(slot, from, &proposal)?;
         let delivery = self.capabilities.delivery;
-        let Some(connection @ Connection { phase: Phase::Greeting { .. }, .. }) = self.get(slot) else { return };
-        let Some(terms) = connection.greeting.proposal.terms.agree(&proposal.terms) else { return };
+        let connection = self.get(slot)?;
+        let terms = connection.greeting.proposal.terms.agree(&proposal.terms)?;
         // Half the reach, because a whole body may overshoot the window.
         let window = (terms.window.get().min(super::MOST_IN_FLIGHT) / terms.frame_size.get()).clamp(2, REACH / 2);
         connection.silence = 0;
         connection.phase = Phase::Open(Open {
             peer_id: ConnectionId::from_bits(proposal.channel.get()),
-            peer_attempt: proposal.attempt.get(),
             sender: Sender::new(connection.first_sequence(), terms.frame_size.get() as usize, window, delivery),
             receiver: Receiver::new(Sequence(proposal.first_sequence.get())),
         });
+        Some(())
     }
 
     /// The listener's address if it has answered; otherwise the question, if it is time to ask.
@@ -173,7 +190,7 @@ impl Connections<'_> {
         Control::new(to, Header::new(kind, ConnectionId::NONE), introduction.as_bytes())
     }
 
-    /// A `LOOKUP` or `FOUND` frame; `None` if it is not from a holder of the secret.
+    /// A `LOOKUP` or `FOUND` frame; `None` if it is not from a holder of the secret, or answers no question.
     #[cold]
     pub(super) fn on_introduction(&mut self, kind: Kind, from: &Locator, body: &[u8]) -> Option<()> {
         let introduction = Introduction::read_from_bytes(body).ok()?;
@@ -181,7 +198,8 @@ impl Connections<'_> {
         if kind == Kind::LOOKUP {
             introduction.sender(kind, &self.own.secret)?;
             self.answer(self.introduction(Kind::FOUND, from, nonce, &self.own.secret));
-        } else if let Some(lookup) = self.lookup.as_mut().filter(|lookup| lookup.nonce == nonce) {
+        } else {
+            let lookup = self.lookup.as_mut().filter(|lookup| lookup.nonce == nonce)?;
             lookup.found = Some(introduction.sender(kind, &lookup.secret)?);
         }
         Some(())

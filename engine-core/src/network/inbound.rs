@@ -39,7 +39,8 @@ impl Connections<'_> {
             (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Open(open)) => open,
             // The peer has opened and its welcome was lost. It will repeat these.
             (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Greeting { .. }) => return,
-            (Kind::WELCOME, _) => return self.on_welcome(slot, from, body),
+            (Kind::WELCOME, Phase::Greeting { .. }) => return self.on_welcome(slot, from, body).unwrap_or(()),
+            (Kind::WELCOME, Phase::Open(_)) => return,
             (Kind::RESET, _) => return self.lose(handler, slot, cause_of(body)),
             _ => return self.statistics.malformed += 1,
         };
@@ -73,13 +74,6 @@ impl Connections<'_> {
             (Kind::PING, _, Some(&id)) => {
                 self.statistics.foreign += 1;
                 self.answer(Control::reset(from, ConnectionId::from_bits(u64::from_le_bytes(id)), Reason::UNKNOWN));
-            }
-            (Kind::WELCOME, Some(greeting), _) => {
-                // A late copy of an old greeting has made the peer open a connection that nobody is at the end of.
-                self.statistics.foreign += 1;
-                let greeting: Greeting = zerocopy::transmute!(*greeting);
-                let id = ConnectionId::from_bits(greeting.proposal.channel.get());
-                self.answer(Control::reset(from, id, Reason::UNKNOWN));
             }
             _ => self.statistics.foreign += 1,
         }

@@ -82,6 +82,8 @@ struct Connections<'m> {
     callers: heapless::Vec<inbound::Caller, 32>,
     answers: Answers,
     lookup: Option<handshake::Lookup>,
+    /// A peer was lost in this poll.
+    has_just_lost: bool,
     /// How many random numbers have been drawn.
     draws: u64,
     own: Address,
@@ -109,6 +111,7 @@ impl<'m> Connections<'m> {
             callers: heapless::Vec::new(),
             answers: Answers::new(),
             lookup: None,
+            has_just_lost: false,
             draws: 0,
             own: *own,
             options,
@@ -134,10 +137,16 @@ impl<'m> Connections<'m> {
     fn forget(&mut self, slot: Slot) -> Option<Control> {
         let connection = self.table.get_mut(slot.index())?.take()?;
         self.count -= 1;
-        let Phase::Open(mut open) = connection.phase else { return None };
-        while open.sender.outbox.pop(&mut self.frames).is_some() {}
-        open.receiver.clear(&mut self.holding);
-        Some(Control::reset(&connection.locator, open.peer_id, Reason::CLOSED))
+        let peer_id = match connection.phase {
+            Phase::Greeting { welcomed, .. } => welcomed?,
+            Phase::Open(mut open) => {
+                while open.sender.outbox.pop(&mut self.frames).is_some() {}
+                open.receiver.clear(&mut self.holding);
+                open.peer_id
+            }
+        };
+        debug_assert!(self.count > 0 || self.frames.is_empty() && self.holding.is_empty(), "frames have leaked");
+        Some(Control::reset(&connection.locator, peer_id, Reason::CLOSED))
     }
 
     #[cold]
@@ -145,6 +154,7 @@ impl<'m> Connections<'m> {
         if let (Some(reset), Cause::Protocol | Cause::Silent) = (self.forget(slot), cause) {
             self.answer(reset);
         }
+        self.has_just_lost = true;
         handler.lost(slot, cause);
     }
 }
@@ -178,10 +188,10 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
     }
 
     #[cold]
-    fn answer_callers(&mut self, handler: &mut impl Handler) {
+    fn answer_callers(&mut self, handler: &mut impl Handler, now: Nanos) {
         let Self { device, connections, .. } = self;
         for (from, greeting) in core::mem::take(&mut connections.callers) {
-            connections.on_hello(handler, &from, &greeting, || device.frame_limit(&from));
+            connections.on_hello(handler, &from, &greeting, now, || device.frame_limit(&from));
         }
         connections.answers.drain(..).for_each(|answer| answer.send(device));
     }
@@ -190,7 +200,7 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
 impl<D: Device, C: Clock> Link for Network<'_, D, C> {
     fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause> {
         let locator = address.locator.ok_or(Cause::Gone)?;
-        self.connections.begin(peer, address, locator, self.device.frame_limit(&locator));
+        self.connections.begin(peer, address, locator, self.device.frame_limit(&locator), 0);
         self.activity = Activity::Busy;
         Ok(())
     }
@@ -234,6 +244,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
     fn poll(&mut self, handler: &mut impl Handler) {
         let Self { device, connections, .. } = self;
         let now = self.clock.now();
+        connections.has_just_lost = false;
         // Acknowledgements go here, not after the receive, so that an answer from the user has the chance to carry them.
         if connections.next_deadline <= now {
             connections.send_due(device, now);
@@ -250,7 +261,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
             _ => Activity::Quiet,
         };
         if !(connections.callers.is_empty() && connections.answers.is_empty()) {
-            self.answer_callers(handler);
+            self.answer_callers(handler, now);
             self.activity = Activity::Busy;
         }
     }
@@ -262,10 +273,15 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn settle(&mut self, peer: Slot) -> bool {
         self.flush(peer);
-        match self.connections.get(peer) {
-            Some(Connection { phase: Phase::Open(open), .. }) => open.sender.outbox.frames.is_empty(),
-            _ => true,
+        let Connections { table, holding, .. } = &mut self.connections;
+        let Some(Some(Connection { phase: Phase::Open(open), locator, .. })) = table.get_mut(peer.index()) else {
+            return true;
+        };
+        // This side may be about to leave, and the peer cannot settle without its acknowledgement.
+        if open.receiver.ack_at.is_some() {
+            open.ack(holding, locator).send(&mut self.device);
         }
+        open.sender.outbox.frames.is_empty()
     }
 
     fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {

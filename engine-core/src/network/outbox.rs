@@ -63,6 +63,10 @@ impl<'m> FramePool<'m> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.frames_in_use == 0 && self.blocks.in_use() == 0
+    }
+
     #[inline]
     pub fn has_spare(&self) -> bool {
         self.blocks.in_use() < self.shared_blocks && self.frames_in_use < self.shared_blocks * Self::FRAMES_PER_BLOCK

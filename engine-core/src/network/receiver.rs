@@ -26,6 +26,10 @@ impl<'m> HoldingPool<'m> {
     pub fn new(arena: &mut Arena<'m>, count: usize, largest_frame: usize) -> Self {
         Self { frames: Slab::new(arena, count), blocks: Blocks::new(arena, count, largest_frame), largest_frame }
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.blocks.in_use() == 0
+    }
 }
 
 pub(super) struct Receiver {

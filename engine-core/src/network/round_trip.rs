@@ -13,24 +13,31 @@ pub(super) struct RoundTrip {
     smoothed: Nanos,
     deviation: Nanos,
     least: Nanos,
+    latest: Nanos,
 }
 
 impl RoundTrip {
     #[inline]
     pub fn add_sample(&mut self, sample: Nanos) {
         if self.smoothed == 0 {
-            *self = Self { smoothed: sample.max(1), deviation: sample / 2, least: sample };
+            *self = Self { smoothed: sample.max(1), deviation: sample / 2, least: sample, latest: sample };
             return;
         }
         // A side that did not poll for a while makes one sample huge, which says nothing about the path.
         let sample = sample.min(8 * self.smoothed + FIRST_GUESS);
         self.deviation = (3 * self.deviation + self.smoothed.abs_diff(sample)) / 4;
         self.smoothed = ((7 * self.smoothed + sample) / 8).max(1);
-        self.least = self.least.min(sample);
+        (self.least, self.latest) = (self.least.min(sample), sample);
     }
 
     pub fn least(&self) -> Nanos {
         self.least
+    }
+
+    /// How long the frame that was measured last spent in queues.
+    #[inline]
+    pub fn queueing(&self) -> Nanos {
+        self.latest.saturating_sub(self.least + self.least / 4)
     }
 
     /// How much later than its successors a frame may arrive before it counts as lost.
@@ -41,6 +48,7 @@ impl RoundTrip {
     /// When an acknowledgement that was asked for is overdue.
     #[inline]
     pub fn timeout(&self) -> Nanos {
-        if self.smoothed == 0 { FIRST_GUESS } else { self.smoothed + (4 * self.deviation).max(GRANULARITY) }
+        let margin = (4 * self.deviation).max(self.smoothed / 8).max(GRANULARITY);
+        if self.smoothed == 0 { FIRST_GUESS } else { self.smoothed + margin }
     }
 }

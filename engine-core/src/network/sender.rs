@@ -49,12 +49,16 @@ pub(super) struct Sender {
     /// Frames sent since one asked for an acknowledgement.
     unrequested: u32,
     latest_arrival: Option<Arrival>,
+    /// A repeat that was acknowledged so soon that it may have been the first copy which arrived.
+    doubtful_arrival: Option<Arrival>,
     /// When to look for lost frames.
     loss_check_at: Option<Nanos>,
     /// When a frame was last sent or acknowledged.
     last_event_at: Nanos,
     /// Probes since the last acknowledgement.
     pub probes: u32,
+    /// How often all frames were acknowledged only after a probe, since the round trip was last measured.
+    unmeasured: u32,
 }
 
 impl Sender {
@@ -73,9 +77,11 @@ impl Sender {
             held: 0,
             unrequested: 0,
             latest_arrival: None,
+            doubtful_arrival: None,
             loss_check_at: None,
             last_event_at: 0,
             probes: 0,
+            unmeasured: 0,
         }
     }
 
@@ -153,6 +159,10 @@ impl Sender {
         let (end, unrequested) = end;
         let taken = wire.device.transmit(wire.to, &pool.blocks.bytes(block)[start.into()..end], self.outbox.frame_size);
         if taken == count as usize {
+            // The timeout stops allowing for a delayed acknowledgement, but this request comes later than its start.
+            if unrequested == 0 && self.unrequested > 0 {
+                self.last_event_at = wire.now.min(self.last_event_at + ACK_DELAY);
+            }
             self.unrequested = unrequested;
         }
         let mut after = Some(first);
@@ -201,9 +211,16 @@ impl Sender {
             self.mark_held(pool, held, now, &mut newly);
         }
         if newly.count > 0 {
-            newly.sample.inspect(|&sample| self.round_trip.add_sample(sample));
-            self.congestion.on_delivery(newly.count, in_flight, acknowledged);
-            if self.delivery == Delivery::Lossy && (self.held > 0 || newly.has_repeat) {
+            match newly.sample {
+                Some(sample) => {
+                    self.round_trip.add_sample(sample);
+                    self.unmeasured = 0;
+                }
+                None if self.probes > 0 && self.outbox.frames.is_empty() => self.unmeasured += 1,
+                None => {}
+            }
+            self.congestion.on_delivery(newly.count, in_flight, acknowledged, self.round_trip.queueing());
+            if newly.has_repeat || self.held > 0 && self.delivery == Delivery::Lossy {
                 self.loss_check_at = Some(now);
             }
             (self.last_event_at, self.probes) = (now, 0);
@@ -236,8 +253,9 @@ impl Sender {
         // There is no telling which copy of a repeated frame arrived, unless the second has had no time to.
         newly.sample = (!is_repeat).then_some(round_trip);
         let is_plausible = !is_repeat || round_trip >= self.round_trip.least();
-        if is_plausible && self.latest_arrival.is_none_or(|latest| !latest.is_later_than(frame)) {
-            self.latest_arrival = Some(Arrival { sent_at: frame.sent_at, sequence: frame.sequence, round_trip });
+        let known = if is_plausible { &mut self.latest_arrival } else { &mut self.doubtful_arrival };
+        if known.is_none_or(|latest| !latest.is_later_than(frame)) {
+            *known = Some(Arrival { sent_at: frame.sent_at, sequence: frame.sequence, round_trip });
         }
     }
 
@@ -249,7 +267,9 @@ impl Sender {
             Delivery::Reliable => self.round_trip.timeout().max(RELIABLE_TIMEOUT),
         };
         let patience = if self.unrequested > 0 { usual + ACK_DELAY } else { usual };
-        (patience << self.probes.min(20)).min(LONGEST_TIMEOUT)
+        // A repeated frame gives no sample, so a timeout shorter than the round trip would never be corrected. It
+        // grows only with every second miss, so that plain loss seldom slows the next repair.
+        (patience << (self.probes + self.unmeasured / 2).min(20)).min(LONGEST_TIMEOUT)
     }
 
     #[inline]
@@ -268,13 +288,19 @@ impl Sender {
 
     /// Makes frames due that are lost or needed as a probe. Gives how long it waited in vain, if it probed.
     pub fn on_time(&mut self, pool: &mut FramePool, now: Nanos) -> Option<Nanos> {
-        if self.loss_check_at.take_if(|at| *at <= now).is_some() {
-            self.find_losses(pool, now);
+        if self.loss_check_at.take_if(|at| *at <= now).is_some()
+            && let Some(latest) = self.latest_arrival
+        {
+            self.find_losses(pool, latest, now);
         }
         let waited = self.probe_at().filter(|&at| at <= now).map(|_| self.timeout())?;
         (self.last_event_at, self.probes) = (now, self.probes + 1);
         if self.probes == PROBES_BEFORE_SILENCE && self.delivery == Delivery::Lossy {
             self.congestion.on_silence();
+        }
+        // Had the first copy only been late, the frames after it would have been acknowledged by now.
+        if let Some(repeat) = self.doubtful_arrival.take() {
+            self.find_losses(pool, repeat, now);
         }
         // The newest frame shows the most, but only the oldest is sure to be taken by a peer with no room to hold any.
         let candidates = if self.probes % 2 == 1 { usize::MAX } else { 1 };
@@ -286,8 +312,7 @@ impl Sender {
         Some(waited)
     }
 
-    fn find_losses(&mut self, pool: &mut FramePool, now: Nanos) {
-        let Some(latest) = self.latest_arrival else { return };
+    fn find_losses(&mut self, pool: &mut FramePool, latest: Arrival, now: Nanos) {
         let patience = latest.round_trip + self.round_trip.reordering_allowance();
         let mut next = self.outbox.frames.first();
         while let Some(index) = next {
@@ -298,7 +323,7 @@ impl Sender {
             }
             let lost_at = frame.sent_at + patience;
             if lost_at <= now {
-                self.congestion.on_loss(frame.sequence, self.outbox.next);
+                self.congestion.on_loss(frame.sequence, self.outbox.next, self.round_trip.queueing());
                 self.make_due(frame);
             } else {
                 self.loss_check_at = Some(self.loss_check_at.map_or(lost_at, |at| at.min(lost_at)));

@@ -47,7 +47,7 @@ impl Connections<'_> {
         let connection = self.table[slot.index()].as_mut()?;
         let to = &connection.locator;
         match &mut connection.phase {
-            Phase::Greeting { repeat_at, patience } => (*repeat_at <= now).then(|| {
+            Phase::Greeting { repeat_at, patience, .. } => (*repeat_at <= now).then(|| {
                 let header = Header::new(Kind::HELLO, ConnectionId::NONE);
                 Control::new(to, header, connection.greeting.as_bytes()).send(device);
                 let waited = core::mem::replace(patience, more_patient(*patience));
