@@ -58,10 +58,11 @@ pub(super) struct Pools {
 
 impl Pools {
     pub fn new(limits: &Limits) -> Self {
-        let pool = |size: usize, base, most| Pool { size: size as u32, free: size as u32, base, most };
+        // A promise cannot be taken back from a peer that falls idle, so none covers more than half the pool.
+        let pool = |size: u32, base: u32, most: u32| Pool { size, free: size, base, most: most.min(base + size / 2) };
         Self {
-            messages: pool(limits.unexpected_messages, BASE.messages, MOST.messages),
-            units: pool(limits.unexpected_bytes / UNIT, BASE.units, MOST.units),
+            messages: pool(limits.unexpected_messages as u32, BASE.messages, MOST.messages),
+            units: pool((limits.unexpected_bytes / UNIT) as u32, BASE.units, MOST.units),
         }
     }
 
@@ -95,9 +96,10 @@ impl Share {
         pool.free += self.borrowed;
         let mut grant = 0;
         if self.is_low() {
-            let is_plentiful = pool.free > pool.size / 2;
+            let spare = pool.base + pool.free - self.promised - self.held;
+            let is_plentiful = spare > pool.size / 2;
             self.target = if is_plentiful { self.target * 2 } else { self.target / 2 }.clamp(pool.base, pool.most);
-            grant = self.target.saturating_sub(self.promised).min(pool.base + pool.free - self.promised - self.held);
+            grant = self.target.saturating_sub(self.promised).min(spare);
         }
         self.promised += grant;
         self.borrowed = (self.promised + self.held).saturating_sub(pool.base);

@@ -49,7 +49,10 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         self.connect(link, peer)?;
         let written = self.write_now(link, peer, label, message);
-        self.peers[peer].state.is_inject_waiting = written.is_none();
+        // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
+        let session = &mut self.peers[peer].state;
+        let has_credit = session.credit.checked_sub(Amount::for_message(message.len())).is_some();
+        session.is_inject_waiting = written.is_none() && has_credit;
         written.ok_or(Error::WouldBlock)
     }
 

@@ -88,5 +88,6 @@ impl<'m> Store<'m> {
             }
             block = self.blocks.release(block);
         }
+        debug_assert!(!self.messages.is_empty() || self.blocks.in_use() == 0, "blocks have leaked");
     }
 }
