@@ -5,6 +5,8 @@
 //! over are hashed, under the mask of the receives that passed over them.
 
 mod posted;
+#[cfg(test)]
+mod tests;
 mod unexpected;
 
 pub(crate) use posted::{Posted, Posting};

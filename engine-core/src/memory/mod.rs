@@ -7,6 +7,8 @@ mod copy;
 mod list;
 mod slab;
 mod table;
+#[cfg(test)]
+mod tests;
 mod work_list;
 
 pub use arena::Arena;
