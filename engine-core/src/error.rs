@@ -59,7 +59,6 @@ pub enum Cause {
 
 /// Why an operation did not do all that was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Failure {
     /// The buffer holds the start of a message that did not fit.
     #[error("a message of {sent} bytes did not fit the receive's buffer")]

@@ -146,21 +146,20 @@ impl Producer {
         self.consumed = consumed;
     }
 
-    /// Whether the consumer has finished with every body in the bulk area.
-    pub fn is_bulk_drained(&mut self) -> bool {
-        self.catch_up();
-        self.bulk.freed == self.bulk.written
-    }
-
     /// Puts long bodies in `area` of the span from now on, or with `None` in the ring's own small area again.
-    /// Go back to an area only once the bulk is drained.
+    /// Gives false, and changes nothing, while the consumer has yet to read a body in the present one.
     ///
     /// # Panics
     /// Unless the area's size is a power of two that holds two of the longest whole bodies.
-    pub fn use_bulk_area(&mut self, area: Option<Range<usize>>) {
+    #[must_use]
+    pub fn move_bulk(&mut self, area: Option<Range<usize>>) -> bool {
         let area = area.unwrap_or(self.ring.own_bulk());
         assert!(area.len().is_power_of_two() && area.len() >= 2 * INJECT_LIMIT);
-        let start = self.bulk.written.next_multiple_of(area.len() as u64);
-        self.bulk = Bulk { area, written: start, freed: start };
+        self.catch_up();
+        let is_drained = self.bulk.freed == self.bulk.written;
+        if is_drained {
+            self.bulk.area = area;
+        }
+        is_drained
     }
 }

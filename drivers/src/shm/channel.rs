@@ -1,0 +1,123 @@
+//! The two rings between this endpoint and one peer.
+
+use super::direct::Shared;
+use super::peer::Peer;
+use super::segments::{Lane, PeerLane};
+use flitwire_core::Cause;
+use flitwire_core::link::{Handler, Portion, Slot, Ticket};
+use flitwire_pkt::Address;
+use flitwire_pkt::record::{Head, Kind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+/// A ring leaves the poll set after this many calls of `tend` with no record in either direction.
+const QUIET_TICKS: u32 = 32;
+
+pub(super) struct Channel {
+    pub lane: Lane,
+    /// There once the peer's greeting has been read.
+    pub inbound: Option<PeerLane>,
+    /// The producer's position when records last came in.
+    position_when_read: u32,
+    /// The sum of both positions at the last tick, and how many ticks it has stayed the same.
+    quiet: (u32, u32),
+    pub peer: Peer,
+    pub address: Address,
+    /// This side's greeting has been sent.
+    pub is_greeted: bool,
+    pub shared: Option<Shared>,
+    /// How many times the sender has been asked to help.
+    pub turns: u64,
+}
+
+impl Channel {
+    pub fn new(lane: Lane, address: &Address, peer: Peer) -> Box<Self> {
+        Box::new(Self {
+            position_when_read: lane.producer.position(),
+            lane,
+            inbound: None,
+            quiet: (0, 0),
+            peer,
+            address: *address,
+            is_greeted: false,
+            shared: None,
+            turns: 0,
+        })
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        let written = self.lane.producer.write(head, body, portion);
+        // With no fence before it, this can miss a peer that is parking just now; its next tick finds the record.
+        if self.lane.producer.ring().control().parked.load(Relaxed) != 0 {
+            self.wake_peer();
+        }
+        written
+    }
+
+    #[cold]
+    fn wake_peer(&self) {
+        if let Some(doorbell) = &self.peer.doorbell {
+            doorbell.ring();
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_record(&self) -> bool {
+        self.inbound.as_ref().is_some_and(|inbound| inbound.consumer.has_record())
+    }
+
+    /// Hands the waiting records to `handler`.
+    #[inline(always)]
+    pub fn read_ring(&mut self, slot: Slot, handler: &mut impl Handler) {
+        let Some(PeerLane { consumer, .. }) = &mut self.inbound else { return };
+        // A side that wrote after its last read is in a conversation, and will soon write again.
+        let position = self.lane.producer.position();
+        if std::mem::replace(&mut self.position_when_read, position) != position {
+            self.lane.producer.prepare_to_write();
+        }
+        let ring = *consumer.ring();
+        let outcome = consumer.drain(
+            #[inline(always)]
+            |head, body| match head.kind {
+                Kind::ASSIST => {
+                    _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument.get())))
+                }
+                _ => handler.record(slot, head, body),
+            },
+        );
+        if outcome.is_err() {
+            (self.inbound, self.peer.end) = (None, Some(Cause::Protocol));
+        }
+    }
+
+    /// Whether the peer has said that it is leaving.
+    pub fn has_peer_left(&self) -> bool {
+        self.inbound.as_ref().is_some_and(|inbound| inbound.consumer.ring().control().closed.load(Acquire) != 0)
+    }
+
+    /// Counts a tick, and gives whether the channel has been quiet for long.
+    pub fn tick(&mut self) -> bool {
+        let read = self.inbound.as_ref().map_or(0, |inbound| inbound.consumer.position());
+        let positions = read.wrapping_add(self.lane.producer.position());
+        self.quiet = (positions, if positions == self.quiet.0 { self.quiet.1.saturating_add(1) } else { 0 });
+        self.quiet.1 >= QUIET_TICKS
+    }
+
+    /// Asks the peer to ring the doorbell for its next record.
+    pub fn park(&self) {
+        self.set_parked(1);
+        fence(SeqCst);
+    }
+
+    pub fn unpark(&mut self) {
+        self.set_parked(0);
+        self.quiet.1 = 0;
+    }
+
+    fn set_parked(&self, value: u32) {
+        if let Some(inbound) = &self.inbound {
+            inbound.consumer.ring().control().parked.store(value, Relaxed);
+        }
+    }
+}

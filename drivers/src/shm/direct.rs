@@ -1,0 +1,146 @@
+//! Long messages, copied once, straight from the sender's buffer to the receiver's.
+//!
+//! Both sides are polling, so the receiver asks the sender to copy the back half of each piece while it copies the
+//! front. If the sender has not started by the time the front is done, the receiver does the back too.
+
+use super::channel::Channel;
+use super::claim::{Claim, Outcome};
+use super::peer_memory::Place;
+use super::regions::Regions;
+use flitwire_core::link::{Portion, Pull, PullTarget, Pulled};
+use flitwire_core::ring::Ring;
+use flitwire_pkt::record::{Assist, Exposure, Head, Kind};
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// The most that one call copies, so that a huge message does not hold up the poll.
+const PIECE: usize = 1 << 20;
+/// Below these lengths, asking costs more than the sender's half would save.
+const LEAST_SHARED_MAPPED: usize = 32 << 10;
+const LEAST_SHARED_THROUGH_KERNEL: usize = 128 << 10;
+/// How long a disconnect waits for the sender to finish a half before it leaks the buffer.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A piece whose back half has been put to the sender.
+#[derive(Clone, Copy)]
+pub(super) struct Shared {
+    turn: u64,
+    front: usize,
+    length: usize,
+    has_front: bool,
+}
+
+impl Channel {
+    /// How the peer can reach `bytes`.
+    pub fn expose(&mut self, regions: &Regions, bytes: &[u8]) -> Exposure {
+        if let (Some((region, exposure)), Some(socket)) = (regions.find(bytes), &self.peer.contact.socket)
+            && self.is_greeted
+            && self.peer.regions.give(socket, exposure.key.get(), region)
+        {
+            return exposure;
+        }
+        let address = if self.peer.allows_cross_memory { bytes.as_ptr().expose_provenance() as u64 } else { 0 };
+        Exposure { address: address.into(), key: 0.into() }
+    }
+
+    /// The receiver's part, as `Link::pull` describes it.
+    pub fn pull(&mut self, regions: &Regions, pull: Pull, target: &mut [u8]) -> Pulled {
+        let shared = match self.shared.take() {
+            Some(shared) => shared,
+            None => {
+                let length = target.len().min(PIECE);
+                let front = self.ask_for_help(regions, pull, &mut target[..length]).unwrap_or(length);
+                let has_front = self.read(pull, 0, &mut target[..front]).is_some();
+                Shared { turn: self.turns, front, length, has_front }
+            }
+        };
+        let Shared { turn, front, length, has_front } = shared;
+        let has_all = match (front < length).then(|| self.claim(turn).shut()) {
+            None | Some(Outcome::Done) => has_front,
+            Some(Outcome::Unclaimed) => has_front && self.read(pull, front, &mut target[front..length]).is_some(),
+            Some(Outcome::Busy) => {
+                self.shared = Some(shared);
+                return Pulled::Pending;
+            }
+        };
+        if has_all { Pulled::Bytes(length) } else { Pulled::Unavailable }
+    }
+
+    fn claim(&self, turn: u64) -> Claim<'_> {
+        Claim { word: self.lane.producer.ring().claim(), turn }
+    }
+
+    /// Asks the sender for the back half of `piece`, and gives the length of the front.
+    fn ask_for_help(&mut self, regions: &Regions, pull: Pull, piece: &mut [u8]) -> Option<usize> {
+        if piece.len() < LEAST_SHARED_MAPPED {
+            return None;
+        }
+        let front = (piece.len() / 2).next_multiple_of(4096);
+        let target = self.expose(regions, &piece[front..]);
+        if target.key == 0 && (target.address == 0 || piece.len() < LEAST_SHARED_THROUGH_KERNEL) {
+            return None;
+        }
+        self.turns += 1;
+        self.claim(self.turns).open();
+        let assist = Assist { target, length: ((piece.len() - front) as u64).into(), turn: self.turns.into() };
+        let head = Head::new(Kind::ASSIST, pull.ticket.0, (pull.offset + front) as u64);
+        self.write(head, assist.as_bytes(), Portion::Whole).map(|_| front)
+    }
+
+    /// Reads the message from `skip` bytes past the pull's offset.
+    fn read(&mut self, pull: Pull, skip: usize, target: &mut [u8]) -> Option<()> {
+        let place = self.peer.locate(pull.source, pull.offset + skip)?;
+        let is_through_kernel = matches!(place, Place::Process(..));
+        if place.read(target).is_none() {
+            self.peer.allows_cross_memory &= !is_through_kernel;
+            return None;
+        }
+        // The bytes count only if the offer still stood after they were read: a sender that leaves frees its buffers,
+        // and the id of one that has died may be another process's by now.
+        fence(Ordering::Acquire);
+        (!(self.has_peer_left() || is_through_kernel && self.peer.contact.has_ended())).then_some(())
+    }
+
+    /// Makes sure that the sender has stopped writing to the target of an unfinished pull.
+    pub fn abandon_pull(&mut self) -> PullTarget {
+        let Some(Shared { turn, .. }) = self.shared.take() else { return PullTarget::Free };
+        let start = Instant::now();
+        while self.claim(turn).shut() == Outcome::Busy && !self.peer.contact.has_ended() {
+            if start.elapsed() > PATIENCE {
+                return PullTarget::Busy;
+            }
+            std::thread::yield_now();
+        }
+        PullTarget::Free
+    }
+}
+
+impl super::peer::Peer {
+    /// The place `skip` bytes into something that the peer has exposed.
+    fn locate(&mut self, exposure: Exposure, skip: usize) -> Option<Place<'_>> {
+        let (key, address) = (exposure.key.get(), usize::try_from(exposure.address.get()).ok()?);
+        let place = address.checked_add(skip)?;
+        if key == 0 {
+            let pid = self.contact.pid().filter(|_| self.allows_cross_memory && address != 0)?;
+            return Some(Place::Process(pid, place));
+        }
+        if self.regions.mapped(key).is_none() {
+            // The peer sent the region before the record that names it.
+            self.read_notices();
+        }
+        Some(Place::Mapped(self.regions.mapped(key)?, place))
+    }
+
+    /// The sender's part: an `ASSIST` record from `ring` about `message`. Any that makes no sense is left unclaimed.
+    #[inline(never)]
+    pub fn assist(&mut self, ring: Ring, head: Head, body: &[u8], message: Option<&[u8]>) -> Option<()> {
+        let Assist { target, length, turn } = Assist::read_from_bytes(body).ok()?;
+        let part = message?.get(head.word.get().try_into().ok()?..)?.get(..length.get().try_into().ok()?)?;
+        Claim { word: ring.claim(), turn: turn.get() }.attempt(|| {
+            let is_stranger = target.key == 0 && self.contact.has_ended();
+            self.locate(target, 0).filter(|_| !is_stranger)?.write(part)
+        });
+        Some(())
+    }
+}

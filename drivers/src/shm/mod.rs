@@ -1,0 +1,211 @@
+//! The link between processes on one host: a ring in each direction, in sealed shared memory that has no name.
+//!
+//! A local peer runs as the same user and has proved the secret. It is trusted with the bytes of messages, but never
+//! with a length or an index.
+
+mod channel;
+mod claim;
+mod contact;
+mod direct;
+mod doorbell;
+mod host;
+mod meeting;
+mod peer;
+mod peer_memory;
+mod regions;
+mod segments;
+mod socket;
+mod upkeep;
+mod watcher;
+
+pub use host::host_id;
+
+use channel::Channel;
+use contact::Contact;
+use doorbell::Doorbell;
+use flitwire_core::Cause;
+use flitwire_core::link::{Activity, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
+use flitwire_hugepages::{Pages, Policy, SharedRegion};
+use flitwire_pkt::Address;
+use flitwire_pkt::handshake::Terms;
+use flitwire_pkt::record::{Exposure, Head};
+use regions::Regions;
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use segments::{Lane, Segments};
+use socket::{Listener, Socket};
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+use watcher::Watcher;
+
+/// Up to this length, two pipelined copies through the ring beat one through the kernel.
+const EAGER_LIMIT: usize = 256 << 10;
+/// From this length, the receiver reads a message in an engine buffer from where it is.
+const LEAST_BY_REFERENCE: usize = 2 << 10;
+/// From this length, a body is worth a large bulk area.
+const LEAST_FOR_AREA: usize = 128;
+
+/// Whether long messages may be copied between processes by the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CrossMemory {
+    /// Where the kernel allows it.
+    On,
+    /// Never; they go through the rings.
+    Off,
+}
+
+/// An endpoint's link to its local peers.
+pub struct Shm {
+    /// By slot.
+    channels: Vec<Option<Box<Channel>>>,
+    /// The channels that are polled, and those that the doorbell stands in for.
+    active: Vec<Slot>,
+    parked: Vec<Slot>,
+    doorbell: Doorbell,
+    segments: Segments,
+    regions: RefCell<Regions>,
+    /// Lanes that a peer may still be reading after this side has left it.
+    departing: Vec<(Contact, Lane)>,
+    listener: Listener,
+    callers: Vec<meeting::Caller>,
+    watcher: Watcher,
+    /// This process's pidfd, where the kernel gives one.
+    process: Option<OwnedFd>,
+    own: Address,
+    terms: Terms,
+    statistics: Statistics,
+}
+
+/// An error from the kernel as a cause; any other is about something that the peer sent.
+fn system(error: &io::Error) -> Cause {
+    error.raw_os_error().map_or(Cause::Protocol, Cause::System)
+}
+
+impl Shm {
+    /// Starts to listen for the peers of the endpoint at `own`.
+    pub fn open(own: &Address, pages: Policy, cross_memory: CrossMemory) -> io::Result<Self> {
+        let watcher = Watcher::new()?;
+        Ok(Self {
+            channels: Vec::new(),
+            active: Vec::new(),
+            parked: Vec::new(),
+            doorbell: Doorbell::new()?,
+            segments: Segments::new(pages)?,
+            regions: RefCell::default(),
+            departing: Vec::new(),
+            listener: watcher.watch(Listener::bind(own)?, watcher::LISTENER)?,
+            callers: Vec::new(),
+            watcher,
+            process: pidfd_open(getpid(), PidfdFlags::empty()).ok(),
+            own: *own,
+            terms: Terms::new(if cross_memory == CrossMemory::On { Terms::CROSS_MEMORY } else { 0 }, 0, 0),
+            statistics: Statistics::default(),
+        })
+    }
+
+    /// The smallest pages that any of this endpoint's rings is on.
+    pub fn pages(&self) -> Option<Pages> {
+        self.segments.pages()
+    }
+
+    /// Lets peers map `region` when a message is sent from it or received into it. The link lets go of the region
+    /// once it holds the only reference.
+    pub fn share(&self, region: Arc<SharedRegion>) {
+        self.regions.borrow_mut().add(region);
+    }
+
+    #[inline(always)]
+    fn channel(&mut self, slot: Slot) -> Option<&mut Channel> {
+        self.channels.get_mut(slot.index())?.as_deref_mut()
+    }
+}
+
+impl Link for Shm {
+    fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause> {
+        self.open_channel(peer, address).map_err(|error| system(&error))?;
+        self.greet(peer);
+        Ok(())
+    }
+
+    fn disconnect(&mut self, peer: Slot) -> PullTarget {
+        let Some(mut channel) = self.channels.get_mut(peer.index()).and_then(Option::take) else {
+            return PullTarget::Free;
+        };
+        self.active.retain(|&slot| slot != peer);
+        self.parked.retain(|&slot| slot != peer);
+        // The fence keeps this ahead of any reuse of an offered buffer, for the check in the peer's `read`.
+        channel.lane.producer.ring().control().closed.store(1, Ordering::Release);
+        fence(Ordering::SeqCst);
+        let target = channel.abandon_pull();
+        let Channel { lane, peer: peer::Peer { contact, .. }, is_greeted, .. } = *channel;
+        contact.files().for_each(|file| self.watcher.forget(file));
+        contact.sockets().for_each(Socket::hang_up);
+        if is_greeted {
+            self.departing.push((contact, lane));
+        } else {
+            self.segments.close_lane(lane);
+        }
+        target
+    }
+
+    #[inline(always)]
+    fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
+        if body.len() >= LEAST_FOR_AREA && !channel.lane.has_area() {
+            self.segments.lend_area(&mut channel.lane);
+        }
+        channel.write(head, body, portion)
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, handler: &mut impl Handler) {
+        if !self.parked.is_empty() && self.doorbell.has_rung() {
+            self.wake_ready();
+        }
+        for &slot in &self.active {
+            if let Some(channel) = self.channels[slot.index()].as_mut().filter(|channel| channel.has_record()) {
+                channel.read_ring(slot, handler);
+            }
+        }
+    }
+
+    fn tend(&mut self, handler: &mut impl Handler) {
+        self.keep_up(handler);
+    }
+
+    #[inline(always)]
+    fn activity(&self) -> Activity {
+        match (self.active.is_empty(), self.parked.is_empty()) {
+            (false, _) => Activity::Busy,
+            (true, false) => Activity::Quiet,
+            (true, true) => Activity::Unused,
+        }
+    }
+
+    fn settle(&mut self, peer: Slot) -> bool {
+        self.channel(peer).is_none_or(|channel| channel.is_greeted)
+    }
+
+    #[inline]
+    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
+        message.len() > EAGER_LIMIT
+            || message.len() >= LEAST_BY_REFERENCE && self.regions.borrow().find(message).is_some()
+    }
+
+    fn expose(&mut self, peer: Slot, message: &[u8]) -> Exposure {
+        let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
+        channel.map(|channel| channel.expose(self.regions.get_mut(), message)).unwrap_or_default()
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn pull(&mut self, peer: Slot, pull: Pull, target: &mut [u8]) -> Pulled {
+        let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
+        channel.map_or(Pulled::Unavailable, |channel| channel.pull(self.regions.get_mut(), pull, target))
+    }
+
+    fn statistics(&self) -> Statistics {
+        self.statistics
+    }
+}

@@ -1,0 +1,103 @@
+//! What is done once a tick: noticing new and dead peers, parking quiet rings, and taking back idle memory.
+
+use super::Shm;
+use super::watcher::LISTENER;
+use flitwire_core::Cause;
+use flitwire_core::link::{Handler, Slot};
+
+impl Shm {
+    pub(super) fn keep_up(&mut self, handler: &mut impl Handler) {
+        let mut has_news = !self.callers.is_empty();
+        self.watcher.look();
+        while let Some(slot) = self.watcher.next() {
+            has_news = true;
+            if slot != LISTENER {
+                self.hear_from(slot);
+                self.wake(slot);
+            }
+        }
+        for index in 0..self.active.len() {
+            let slot = self.active[index];
+            if self.channel(slot).is_some_and(|channel| !channel.is_greeted && channel.peer.end.is_none()) {
+                self.greet(slot);
+            }
+            has_news |= self.channel(slot).is_some_and(|channel| channel.peer.end.is_some());
+        }
+        if has_news {
+            // Callers come first: a peer that has gone may have dialled, and sent messages, before it went.
+            self.receive_callers(handler);
+            self.report_ends(handler);
+        }
+        self.park_quiet();
+        self.wake_ready();
+        self.reclaim();
+    }
+
+    fn report_ends(&mut self, handler: &mut impl Handler) {
+        for index in 0..self.active.len() {
+            let slot = self.active[index];
+            if let Some(cause) = self.channel(slot).and_then(|channel| channel.peer.end) {
+                self.report_end(handler, slot, cause);
+            }
+        }
+    }
+
+    /// Reads a peer's ring to its end, which one read reaches, and tells the engine that it is gone.
+    pub(super) fn report_end(&mut self, handler: &mut impl Handler, slot: Slot, cause: Cause) {
+        let Some(channel) = self.channel(slot) else { return };
+        channel.read_ring(slot, handler);
+        let cause = if cause == Cause::Gone && channel.has_peer_left() { Cause::Left } else { cause };
+        self.statistics.malformed += u64::from(cause == Cause::Protocol);
+        handler.lost(slot, cause);
+    }
+
+    fn park_quiet(&mut self) {
+        self.active.retain(|&slot| {
+            let Some(channel) = &mut self.channels[slot.index()] else { return false };
+            let is_parked = channel.tick() && channel.is_greeted && channel.peer.end.is_none();
+            if is_parked {
+                channel.park();
+                self.parked.push(slot);
+            }
+            !is_parked
+        });
+    }
+
+    /// Puts the parked rings that have a record back in the poll set.
+    #[cold]
+    pub(super) fn wake_ready(&mut self) {
+        self.parked.retain(|&slot| {
+            let Some(channel) = self.channels[slot.index()].as_mut().filter(|channel| channel.has_record()) else {
+                return true;
+            };
+            channel.unpark();
+            self.active.push(slot);
+            false
+        });
+    }
+
+    /// Puts a ring back in the poll set if it is parked.
+    pub(super) fn wake(&mut self, slot: Slot) {
+        if let Some(index) = self.parked.iter().position(|&parked| parked == slot) {
+            self.active.push(self.parked.swap_remove(index));
+        }
+        if let Some(channel) = self.channel(slot) {
+            channel.unpark();
+        }
+    }
+
+    fn reclaim(&mut self) {
+        for (_, lane) in self.departing.extract_if(.., |(contact, _)| contact.has_ended()) {
+            self.segments.close_lane(lane);
+        }
+        if std::mem::take(&mut self.segments.is_short_of_areas) {
+            self.channels.iter_mut().flatten().for_each(|channel| self.segments.reclaim_area(&mut channel.lane));
+        }
+        self.regions.get_mut().retire(|key| {
+            self.channels.iter_mut().flatten().all(|channel| {
+                let peer = &mut channel.peer;
+                peer.contact.socket.as_ref().is_none_or(|socket| peer.regions.withdraw(socket, key))
+            })
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! Frames as UDP datagrams, over IPv4 or IPv6, with the kernel segmenting and merging whole trains where it can.
+
+mod route;
+mod segmented;
+
+pub use route::{path_to, source_for};
+
+use flitwire_core::network::{Capabilities, Delivery, Device};
+use flitwire_hugepages::{Policy, PrivateRegion};
+use flitwire_pkt::{Locator, frame};
+use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, sockopt};
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+
+/// A jumbo Ethernet frame, less its IPv4 and UDP headers.
+const LARGEST_FRAME: usize = 9000 - 28;
+/// The longest packet that the kernel makes by merging datagrams.
+const LARGEST_PACKET: usize = 64 << 10;
+/// The most datagrams in one segmented send on the oldest kernels that have it.
+const MOST_SEGMENTS: usize = 64;
+/// What is asked for; the kernel caps it at `net.core.rmem_max` and `wmem_max`.
+const SOCKET_BUFFER: usize = 8 << 20;
+/// The most packets that one poll takes.
+const BURST: usize = 16;
+
+/// Whether the kernel is asked to segment and merge datagrams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offload {
+    /// Where it can.
+    On,
+    /// Never.
+    Off,
+}
+
+/// One UDP socket, which serves every peer.
+pub struct Udp {
+    socket: UdpSocket,
+    address: SocketAddr,
+    offload: Offload,
+    receive_window: usize,
+    packet: PrivateRegion,
+    /// The last poll found something, so the next looks for more than one packet.
+    is_streaming: bool,
+}
+
+impl Udp {
+    /// Binds a socket to `address`.
+    pub fn bind(address: SocketAddr, offload: Offload, pages: Policy) -> io::Result<Self> {
+        let socket = UdpSocket::bind(address)?;
+        socket.set_nonblocking(true)?;
+        sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER)?;
+        sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
+        if offload == Offload::On {
+            // A kernel that cannot merge hands over single datagrams, which need no other handling.
+            _ = setsockopt(&socket, UdpGroSegment, &true);
+        }
+        Ok(Self {
+            address: socket.local_addr()?,
+            offload,
+            // The kernel charges a datagram for its whole allocation, which is about twice its payload.
+            receive_window: sockopt::socket_recv_buffer_size(&socket)? / 2,
+            packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
+            is_streaming: false,
+            socket,
+        })
+    }
+
+    /// The address that the socket is bound to.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Sends up to `MOST_SEGMENTS` frames, and gives how many are gone.
+    fn send_train(&mut self, to: &SocketAddr, train: &[u8], stride: usize) -> usize {
+        if train.len() > stride && self.offload == Offload::On {
+            match segmented::send(&self.socket, to, train, stride as u16) {
+                // The route has no checksum offload.
+                Err(Errno::IO) => self.offload = Offload::Off,
+                // The path's MTU has shrunk. Single datagrams still get through, in fragments.
+                Err(Errno::INVAL | Errno::MSGSIZE) => {}
+                outcome => return if is_gone(outcome) { train.len().div_ceil(stride) } else { 0 },
+            }
+        }
+        let send = |frame: &&[u8]| is_gone(net::sendto(&self.socket, frame, SendFlags::empty(), to).map(drop));
+        train.chunks(stride).take_while(send).count()
+    }
+}
+
+/// A frame that the kernel refuses for any reason but a full queue is as good as lost, and is repaired like one.
+fn is_gone(outcome: Result<(), Errno>) -> bool {
+    !matches!(outcome, Err(Errno::AGAIN | Errno::INTR))
+}
+
+impl Device for Udp {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { delivery: Delivery::Lossy, largest_frame: LARGEST_FRAME, receive_window: self.receive_window }
+    }
+
+    fn frame_limit(&mut self, to: &Locator) -> usize {
+        path_to(self.address, (*to).into()).unwrap_or(frame::SMALLEST)
+    }
+
+    #[inline]
+    fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
+        self.send_train(&(*to).into(), &train[..train.len().min(MOST_SEGMENTS * stride)], stride)
+    }
+
+    #[inline]
+    fn receive(&mut self, mut take: impl FnMut(&Locator, &[u8])) {
+        // A lone message is handed over without waiting for the system call that would find the socket empty.
+        let most = if std::mem::take(&mut self.is_streaming) { BURST } else { 1 };
+        for _ in 0..most {
+            let Ok((length, _, Some(from))) = net::recvfrom(&self.socket, &mut *self.packet, RecvFlags::empty()) else {
+                return;
+            };
+            self.is_streaming = true;
+            if let Ok(from) = SocketAddr::try_from(from) {
+                take(&from.into(), &self.packet[..length]);
+            }
+        }
+    }
+}
