@@ -1,0 +1,147 @@
+//! The bytes that a send or a receive owns while it is in flight.
+#![allow(unsafe_code)]
+
+use flitwire_hugepages::{Policy, SharedRegion};
+use std::mem::{self, ManuallyDrop};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{fmt, io, slice};
+
+/// Engine buffers start on cache lines of their own.
+const ALIGNMENT: usize = 128;
+
+/// A message's bytes, or the room for them. It derefs to `[u8]`.
+///
+/// Make one from a `Vec<u8>`, which costs no copy, or with [`Endpoint::alloc`](crate::Endpoint::alloc). A send takes
+/// its whole length, and a receive fills up to its length.
+pub struct Buffer {
+    start: NonNull<u8>,
+    /// This many bytes are initialised.
+    len: usize,
+    capacity: usize,
+    /// The region that the bytes are a part of; with `None`, they are the parts of a `Vec`.
+    region: Option<Arc<SharedRegion>>,
+}
+
+// SAFETY: a buffer is the only owner of its bytes, as a `Vec` is.
+unsafe impl Send for Buffer {}
+// SAFETY: likewise; a shared reference only reads.
+unsafe impl Sync for Buffer {}
+// SAFETY: the bytes are on the heap or in a region, and only `drop` frees either.
+unsafe impl flitwire_core::Buffer for Buffer {}
+
+impl Buffer {
+    /// `len` zero bytes on the heap.
+    pub fn zeroed(len: usize) -> Self {
+        vec![0; len].into()
+    }
+
+    /// Cuts `count` buffers from one new region, which lasts as long as any of them.
+    pub(crate) fn in_region(count: usize, len: usize, pages: Policy) -> io::Result<(Arc<SharedRegion>, Vec<Self>)> {
+        let stride = len.max(1).checked_next_multiple_of(ALIGNMENT).ok_or(io::ErrorKind::OutOfMemory)?;
+        let size = stride.checked_mul(count.max(1)).ok_or(io::ErrorKind::OutOfMemory)?;
+        let region = Arc::new(SharedRegion::create(size, pages)?);
+        let cut = |index| {
+            // SAFETY: the region holds `count` strides, and each buffer has its own.
+            let start = unsafe { region.as_ptr().add(index * stride) };
+            Self { start, len, capacity: len, region: Some(Arc::clone(&region)) }
+        };
+        let buffers = (0..count).map(cut).collect();
+        Ok((region, buffers))
+    }
+
+    /// Changes the length, with zeros for any new bytes. An engine buffer that grows past the length that it was
+    /// allocated with moves to the heap.
+    pub fn resize(&mut self, len: usize) {
+        if len > self.capacity {
+            let mut bytes = Vec::from(mem::take(self));
+            bytes.resize(len, 0);
+            *self = bytes.into();
+            return;
+        }
+        // SAFETY: both lengths are within the capacity, which this buffer owns.
+        unsafe { self.start.add(self.len).write_bytes(0, len.saturating_sub(self.len)) };
+        self.len = len;
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        let mut bytes = ManuallyDrop::new(bytes);
+        let start = NonNull::new(bytes.as_mut_ptr()).expect("a vector's pointer is never null");
+        Self { start, len: bytes.len(), capacity: bytes.capacity(), region: None }
+    }
+}
+
+impl From<&[u8]> for Buffer {
+    fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<&str> for Buffer {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<String> for Buffer {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+/// Gives back the vector that a buffer was made from, or a copy of an engine buffer.
+impl From<Buffer> for Vec<u8> {
+    fn from(buffer: Buffer) -> Self {
+        if buffer.region.is_some() {
+            return buffer.to_vec();
+        }
+        let buffer = ManuallyDrop::new(buffer);
+        // SAFETY: these are the parts of a vector, and the buffer will not free them too.
+        unsafe { Self::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity) }
+    }
+}
+
+impl Default for Buffer {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { start: NonNull::dangling(), len: 0, capacity: 0, region: None }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if self.region.is_none() {
+            // SAFETY: these are the parts of a vector, and they are not used again.
+            drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), self.len, self.capacity) });
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised and this buffer's alone; a peer writes only while an operation owns it.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes, {})", self.len, if self.region.is_some() { "engine" } else { "heap" })
+    }
+}

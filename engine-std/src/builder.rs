@@ -1,0 +1,180 @@
+//! Chooses an endpoint's settings and opens it.
+
+use crate::placed::Placed;
+use crate::settings::Settings;
+use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, interface};
+use flitwire_core::network::Options;
+use flitwire_drivers::shm::{self, Shm};
+use flitwire_drivers::udp::{self, Udp};
+use flitwire_pkt::{Instance, Secret};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+/// The settings for an [`Endpoint`].
+///
+/// Each has a variable that overrides it when the endpoint opens: its name in capitals after `FLITWIRE_`, such as
+/// `FLITWIRE_LOCAL=off` or `FLITWIRE_UNEXPECTED_BYTES=1GiB`. A bad value is an error that names the setting.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+}
+
+impl Builder {
+    /// How to reach peers on this host. The default is shared memory.
+    pub fn local(mut self, local: Local) -> Self {
+        self.settings.local = local;
+        self
+    }
+
+    /// How to reach all other peers. The default is UDP.
+    pub fn remote(mut self, remote: Remote) -> Self {
+        self.settings.remote = remote;
+        self
+    }
+
+    /// Where the network device listens: an IP address, an interface or a host name, with or without `:port`.
+    /// The default is loopback, which peers on other hosts cannot reach.
+    pub fn bind(mut self, place: &str) -> Self {
+        self.settings.bind = Some(("bind", place.into()));
+        self
+    }
+
+    /// Whether rings and engine buffers go on huge pages. The default is to prefer them.
+    pub fn huge_pages(mut self, policy: HugePages) -> Self {
+        self.settings.huge_pages = policy;
+        self
+    }
+
+    /// Whether the kernel may copy long messages between local processes. The default is on.
+    pub fn cross_memory(mut self, cross_memory: CrossMemory) -> Self {
+        self.settings.cross_memory = cross_memory;
+        self
+    }
+
+    /// Whether the kernel segments and merges UDP datagrams. The default is on.
+    pub fn offload(mut self, offload: Offload) -> Self {
+        self.settings.offload = offload;
+        self
+    }
+
+    /// The size of the peer table. The default is 4,096.
+    pub fn max_peers(mut self, count: usize) -> Self {
+        self.settings.limits.peers = count;
+        self
+    }
+
+    /// How many sends and receives may be pending. The default is 1,048,576.
+    pub fn max_operations(mut self, count: usize) -> Self {
+        self.settings.limits.operations = count;
+        self
+    }
+
+    /// How many messages may wait for a receive, beyond 64 for each peer, before their senders have to wait. The
+    /// default is 2,097,152.
+    pub fn unexpected_messages(mut self, count: usize) -> Self {
+        self.settings.limits.unexpected_messages = count;
+        self
+    }
+
+    /// How many bytes of such messages are stored, beyond 32 KiB for each peer, before the bytes of further ones stay
+    /// at their senders. The default is 256 MiB.
+    pub fn unexpected_bytes(mut self, bytes: usize) -> Self {
+        self.settings.limits.unexpected_bytes = bytes;
+        self
+    }
+
+    /// How long a network peer may leave this side unanswered, while this side polls, before it counts as lost. The
+    /// default is 30 s.
+    pub fn peer_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.peer_timeout = timeout;
+        self
+    }
+
+    /// How long `connect` waits for the listener to appear. The default is 30 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.connect_timeout = timeout;
+        self
+    }
+
+    /// How long dropping the endpoint waits for what it has sent to be delivered. The default is 2 s.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.settings.linger = linger;
+        self
+    }
+
+    /// Opens an endpoint that only those who are given its [`address`](Endpoint::address) can reach.
+    pub fn open(self) -> Result<Endpoint, Error> {
+        let settings = self.settings.resolved()?;
+        let bind = named_bind(&settings)?.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        open(&settings, bind, random()?)
+    }
+
+    /// Opens an endpoint at `host_port` that anyone who knows `secret` can [`connect`](Self::connect) to. It learns
+    /// of a caller from the `peer` of a completion. `host_port` takes the place of [`bind`](Self::bind).
+    pub fn listen(self, host_port: &str, secret: &str) -> Result<Endpoint, Error> {
+        let settings = with_network(self.settings)?;
+        open(&settings, interface::to_bind("the place to listen at", host_port)?, secret_from(secret)?)
+    }
+
+    /// Opens an endpoint and [connects](Endpoint::connect) it to a listener, which may start later. Unless
+    /// [`bind`](Self::bind) says otherwise, it binds the interface that leads there.
+    pub fn connect(self, host_port: &str, secret: &str) -> Result<(Endpoint, PeerId), Error> {
+        let settings = with_network(self.settings)?;
+        let bind = match named_bind(&settings)? {
+            Some(bind) => bind,
+            None => (interface::resolve("the listener", host_port)?.into_iter())
+                .find_map(|listener| udp::source_for(listener).ok())
+                .ok_or_else(|| Error::NoRoute(format!("this host has no route to {}", host_port.trim()).into()))?,
+        };
+        let mut endpoint = open(&settings, bind, random()?)?;
+        let listener = endpoint.connect(host_port, secret)?;
+        Ok((endpoint, listener))
+    }
+}
+
+fn named_bind(settings: &Settings) -> Result<Option<SocketAddr>, Error> {
+    settings.bind.as_ref().map(|(name, text)| interface::to_bind(name, text)).transpose()
+}
+
+fn with_network(settings: Settings) -> Result<Settings, Error> {
+    let settings = settings.resolved()?;
+    if settings.remote == Remote::Off {
+        return Err(Error::invalid("remote", "off", "meeting at a host and port needs a network device"));
+    }
+    Ok(settings)
+}
+
+/// Spaces round a secret are dropped, since one read from a file ends in a newline.
+pub(crate) fn secret_from(phrase: &str) -> Result<Secret, Error> {
+    match phrase.trim() {
+        "" => Err(Error::invalid("the secret", phrase, "an empty one would let anyone in")),
+        phrase => Ok(Secret::from_phrase(phrase)),
+    }
+}
+
+fn random() -> Result<Secret, Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Error::cannot("get random bytes")(error.into()))?;
+    Ok(Secret(bytes))
+}
+
+fn open(settings: &Settings, bind: SocketAddr, secret: Secret) -> Result<Endpoint, Error> {
+    let entropy = random()?;
+    let udp = (settings.remote == Remote::Udp).then(|| Udp::bind(bind, settings.offload, settings.huge_pages));
+    let udp = udp.transpose().map_err(Error::cannot(format_args!("open a UDP socket at {bind}")))?;
+    let bound = udp.as_ref().map(Udp::address);
+    let host = (settings.local == Local::Shm).then(shm::host_id);
+    let address = Address {
+        instance: Instance(entropy.derive("instance", &[])),
+        context: 0,
+        secret,
+        host: host.transpose().map_err(Error::cannot("identify this host from /proc, which shared memory needs"))?,
+        locator: bound.map(|bound| interface::to_advertise(bound).into()),
+    };
+    let shm = address.host.map(|_| Shm::open(&address, settings.huge_pages, settings.cross_memory));
+    let shm = shm.transpose().map_err(Error::cannot("set up shared memory"))?;
+    let peer_timeout = settings.peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX);
+    let options = Options { peer_timeout, ..Options::new(entropy) };
+    Ok(Endpoint::new(Placed::new(&settings.limits, &address, shm, udp, options)?, settings.clone(), bound))
+}

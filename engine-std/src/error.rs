@@ -1,0 +1,93 @@
+//! Everything that can go wrong, in words that say what to do about it.
+
+use crate::{Buffer, Cause, Failure, Limit};
+use flitwire_core as core;
+use std::io;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no room or credit just now. Polling both sides clears it, once the peer is receiving.
+    #[error("{}", core::Error::WouldBlock)]
+    WouldBlock,
+    /// A table is full, or a message too long for an inject. Polling alone does not clear it.
+    #[error("{0}")]
+    LimitReached(Limit),
+    /// The peer's id is not valid here.
+    #[error("{}", core::Error::UnknownPeer)]
+    UnknownPeer,
+    /// The peer can no longer be reached.
+    #[error("{0}")]
+    PeerLost(Cause),
+    /// A message did not fit its receive.
+    #[error("{}", Failure::Truncated { sent: *.sent })]
+    Truncated {
+        /// The length of the whole message.
+        sent: usize,
+    },
+    /// The time allowed has passed.
+    #[error("the time allowed has passed")]
+    TimedOut,
+    /// There is no way from this endpoint to that address; the text says why.
+    #[error("{0}")]
+    NoRoute(Box<str>),
+    /// A setting or an argument is not valid; the text names it.
+    #[error("{0}")]
+    Invalid(Box<str>),
+    /// The system refused something; the text says what.
+    #[error(transparent)]
+    System(io::Error),
+}
+
+impl Error {
+    pub(crate) fn invalid(name: &str, value: &str, reason: impl std::fmt::Display) -> Self {
+        Self::Invalid(format!("{name} is {value:?}: {reason}").into())
+    }
+
+    /// For `map_err`: says what was being done when the system refused.
+    pub(crate) fn cannot(action: impl std::fmt::Display) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::System(io::Error::new(error.kind(), format!("cannot {action}: {error}")))
+    }
+}
+
+impl From<core::Error> for Error {
+    #[inline]
+    fn from(error: core::Error) -> Self {
+        match error {
+            core::Error::WouldBlock => Self::WouldBlock,
+            core::Error::LimitReached(limit) => Self::LimitReached(limit),
+            core::Error::UnknownPeer => Self::UnknownPeer,
+            core::Error::PeerLost(cause) => Self::PeerLost(cause),
+            core::Error::NoRoute => Self::NoRoute(NO_COMMON_DEVICE.into()),
+            core::Error::BlockTooSmall | core::Error::InvalidLimits => Self::Invalid(error.to_string().into()),
+        }
+    }
+}
+
+const NO_COMMON_DEVICE: &str = "the two endpoints have no device in common: `local` needs both on one host, in one \
+    network namespace and of one user, and `remote` has to be on at both";
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Truncated { sent } => Self::Truncated { sent },
+            Failure::PeerLost(cause) => Self::PeerLost(cause),
+        }
+    }
+}
+
+impl From<crate::AddressError> for Error {
+    fn from(error: crate::AddressError) -> Self {
+        Self::Invalid(error.to_string().into())
+    }
+}
+
+/// A send or a receive that was not accepted, with its buffer handed back.
+pub type Refused = core::Refused<Buffer, Error>;
+
+impl From<Refused> for Error {
+    fn from(refused: Refused) -> Self {
+        refused.error
+    }
+}

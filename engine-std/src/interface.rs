@@ -1,0 +1,63 @@
+//! Turns what people type for a place on the network into socket addresses.
+
+use crate::Error;
+use nix::net::if_::InterfaceFlags;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+/// The addresses of `host:port`, IPv4 first so that a listener and its callers agree on `localhost`.
+pub(crate) fn resolve(name: &str, host_port: &str) -> Result<Vec<SocketAddr>, Error> {
+    let tidy: String = host_port.split_whitespace().collect();
+    let found = tidy.to_socket_addrs().map_err(|error| {
+        Error::invalid(name, host_port, format_args!("{error}; use host:port, such as 192.0.2.7:7000 or [::1]:7000"))
+    })?;
+    let mut addresses: Vec<_> = found.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+/// The address to bind for an IP address, an interface or a host name, with or without a port.
+pub(crate) fn to_bind(name: &str, text: &str) -> Result<SocketAddr, Error> {
+    let tidy: String = text.split_whitespace().collect();
+    if let Ok(ip) = tidy.trim_matches(['[', ']']).parse::<IpAddr>() {
+        return Ok((ip, 0).into());
+    }
+    let (host, port) = tidy.rsplit_once(':').unwrap_or((&tidy, "0"));
+    let port = port.parse().map_err(|_| Error::invalid(name, text, "a port is a number from 0 to 65535"))?;
+    let of_interface = interfaces().into_iter().find(|(interface, _)| interface.eq_ignore_ascii_case(host));
+    let mut address = match of_interface {
+        Some((_, address)) => Some(address),
+        None => resolve(name, &format!("{host}:0")).unwrap_or_default().first().copied(),
+    }
+    .ok_or_else(|| Error::invalid(name, text, "it is not an IP address, a known host, or an interface that is up"))?;
+    address.set_port(port);
+    Ok(address)
+}
+
+/// The address that peers are given for a socket. One bound to every interface gives its first outward one.
+pub(crate) fn to_advertise(bound: SocketAddr) -> SocketAddr {
+    if !bound.ip().is_unspecified() {
+        return bound;
+    }
+    let is_outward = |address: &SocketAddr| match address.ip() {
+        IpAddr::V4(ip) => bound.is_ipv4() && !ip.is_loopback(),
+        IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_loopback() && !ip.is_unicast_link_local(),
+    };
+    let loopback: IpAddr = if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
+    let outward = interfaces().into_iter().map(|(_, address)| address).find(is_outward);
+    (outward.map_or(loopback, |address| address.ip()), bound.port()).into()
+}
+
+/// The addresses of the interfaces that are up, IPv4 first.
+fn interfaces() -> Vec<(String, SocketAddr)> {
+    let all = nix::ifaddrs::getifaddrs().into_iter().flatten();
+    let mut found: Vec<_> = all
+        .filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP))
+        .filter_map(|interface| {
+            let address = interface.address?;
+            let v4 = address.as_sockaddr_in().map(|&v4| SocketAddr::from(v4));
+            Some((interface.interface_name, v4.or(address.as_sockaddr_in6().map(|&v6| v6.into()))?))
+        })
+        .collect();
+    found.sort_by_key(|(_, address)| address.is_ipv6());
+    found
+}

@@ -1,0 +1,127 @@
+//! An endpoint's settings, and how `FLITWIRE_*` variables override them.
+
+use crate::{CrossMemory, Error, HugePages, Offload};
+use flitwire_core::Limits;
+use std::time::Duration;
+
+/// How an endpoint reaches peers on its own host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Local {
+    /// Over shared memory.
+    Shm,
+    /// As it reaches any other peer.
+    Off,
+}
+
+/// How an endpoint reaches all other peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remote {
+    /// Over UDP.
+    Udp,
+    /// Not at all.
+    Off,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub local: Local,
+    pub remote: Remote,
+    /// The name of the setting that gave it, and the text.
+    pub bind: Option<(&'static str, String)>,
+    pub huge_pages: HugePages,
+    pub cross_memory: CrossMemory,
+    pub offload: Offload,
+    pub limits: Limits,
+    pub peer_timeout: Duration,
+    pub connect_timeout: Duration,
+    pub linger: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            local: Local::Shm,
+            remote: Remote::Udp,
+            bind: None,
+            huge_pages: HugePages::default(),
+            cross_memory: CrossMemory::On,
+            offload: Offload::On,
+            limits: Limits::default(),
+            peer_timeout: Duration::from_secs(30),
+            connect_timeout: Duration::from_secs(30),
+            linger: Duration::from_secs(2),
+        }
+    }
+}
+
+type Parsed<T> = Result<T, String>;
+
+impl Settings {
+    /// Applies the environment, then checks the result.
+    pub fn resolved(mut self) -> Result<Self, Error> {
+        let limits = &mut self.limits;
+        read("FLITWIRE_LOCAL", &mut self.local, choice([("shm", Local::Shm), ("off", Local::Off)]))?;
+        read("FLITWIRE_REMOTE", &mut self.remote, choice([("udp", Remote::Udp), ("off", Remote::Off)]))?;
+        read("FLITWIRE_BIND", &mut self.bind, |text| Ok(Some(("FLITWIRE_BIND", text.into()))))?;
+        read("FLITWIRE_HUGE_PAGES", &mut self.huge_pages, |text| text.parse().map_err(|error| format!("{error}")))?;
+        read(
+            "FLITWIRE_CROSS_MEMORY",
+            &mut self.cross_memory,
+            choice([("on", CrossMemory::On), ("off", CrossMemory::Off)]),
+        )?;
+        read("FLITWIRE_OFFLOAD", &mut self.offload, choice([("on", Offload::On), ("off", Offload::Off)]))?;
+        for (name, limit, least, most) in [
+            ("max_peers", &mut limits.peers, 1, Limits::MOST_PEERS),
+            ("max_operations", &mut limits.operations, 1, Limits::MOST_ENTRIES),
+            ("unexpected_messages", &mut limits.unexpected_messages, 0, Limits::MOST_ENTRIES),
+            ("unexpected_bytes", &mut limits.unexpected_bytes, 0, Limits::MOST_BYTES),
+        ] {
+            let check =
+                |value| (least..=most).contains(&value).then_some(value).ok_or(format!("use {least} to {most}"));
+            read(&variable(name), limit, |text| size(text).and_then(check))?;
+            check(*limit).map_err(|reason| Error::invalid(name, &limit.to_string(), reason))?;
+        }
+        for (name, duration, least) in [
+            ("peer_timeout", &mut self.peer_timeout, Duration::from_millis(1)),
+            ("connect_timeout", &mut self.connect_timeout, Duration::ZERO),
+            ("linger", &mut self.linger, Duration::ZERO),
+        ] {
+            let check = |value| (value >= least).then_some(value).ok_or(format!("use at least {least:?}"));
+            read(&variable(name), duration, |text| time(text).and_then(check))?;
+            check(*duration).map_err(|reason| Error::invalid(name, &format!("{duration:?}"), reason))?;
+        }
+        Ok(self)
+    }
+}
+
+fn variable(setting: &str) -> String {
+    format!("FLITWIRE_{}", setting.to_uppercase())
+}
+
+/// Overrides `setting` if the variable is set and not blank.
+fn read<T>(variable: &str, setting: &mut T, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<(), Error> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    let text = value.to_string_lossy();
+    if !text.trim().is_empty() {
+        *setting = parse(text.trim()).map_err(|reason| Error::invalid(variable, &text, reason))?;
+    }
+    Ok(())
+}
+
+fn choice<T: Copy, const N: usize>(choices: [(&'static str, T); N]) -> impl FnOnce(&str) -> Parsed<T> {
+    move |text| {
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        found.map(|&(_, value)| value).ok_or_else(|| format!("use {}", choices.map(|(name, _)| name).join(" or ")))
+    }
+}
+
+fn size(text: &str) -> Parsed<usize> {
+    let size = parse_size::Config::new().with_binary().parse_size(text).ok().and_then(|size| size.try_into().ok());
+    size.ok_or_else(|| "use a number such as 4096, 4k or 256MiB".into())
+}
+
+fn time(text: &str) -> Parsed<Duration> {
+    humantime::parse_duration(&text.to_lowercase()).map_err(|_| "use a time with its unit, such as 500ms or 30s".into())
+}
