@@ -1,0 +1,75 @@
+//! Times a workload on the leader: whole batches for the mean, then single rounds for the percentiles.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hdrhistogram::Histogram;
+use quanta::Clock;
+
+use super::control;
+use super::cycles::{Cycles, CyclesKind};
+use super::link::Link;
+use super::workload::Workload;
+
+const FIRST_ROUNDS: u64 = 4;
+const LONGEST_ROUND_NANOS: u64 = 3600 * 1_000_000_000;
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+/// Rounds timed as one, with no clock read among them.
+pub struct Batch {
+    pub rounds: u64,
+    pub messages: u64,
+    pub elapsed: Duration,
+    pub cycles: u64,
+}
+
+/// The 50th, 99th and 99.9th percentiles and the maximum of a round's time, in nanoseconds.
+pub struct Spread(pub [u64; 4]);
+
+pub struct Stopwatch {
+    least: Duration,
+    clock: Clock,
+    cycles: Cycles,
+}
+
+impl Stopwatch {
+    pub fn new(least: Duration) -> Self {
+        let clock = Clock::new();
+        Self { least, cycles: Cycles::open(&clock), clock }
+    }
+
+    pub fn kind(&self) -> CyclesKind {
+        self.cycles.kind()
+    }
+
+    /// Doubles the batch until one lasts long enough; the shorter ones are the warm-up.
+    pub fn batch(&mut self, link: &mut Link, workload: &mut Workload) -> Result<Batch> {
+        let mut rounds = FIRST_ROUNDS;
+        loop {
+            control::start_batch(link, rounds)?;
+            let (cycles_before, start) = (self.cycles.read()?, Instant::now());
+            workload.run(link, rounds)?;
+            let (elapsed, cycles) = (start.elapsed(), self.cycles.read()?.saturating_sub(cycles_before));
+            if elapsed > self.least {
+                return Ok(Batch { rounds, messages: rounds * workload.messages_per_round() as u64, elapsed, cycles });
+            }
+            rounds *= 2;
+        }
+    }
+
+    /// Timestamps each of as many rounds as, going by `batch`, fill the least time.
+    pub fn spread(&self, link: &mut Link, workload: &mut Workload, batch: &Batch) -> Result<Spread> {
+        let rounds = ((batch.rounds as f64 * self.least.div_duration_f64(batch.elapsed)) as u64).max(FIRST_ROUNDS);
+        let mut times = Histogram::<u64>::new_with_max(LONGEST_ROUND_NANOS, SIGNIFICANT_DIGITS)?;
+        control::start_batch(link, rounds)?;
+        // One timestamp ends a round and starts the next, so that no stall can fall between two samples.
+        let mut previous = self.clock.raw();
+        for _ in 0..rounds {
+            workload.run(link, 1)?;
+            let now = self.clock.raw();
+            times.saturating_record(self.clock.delta_as_nanos(previous, now));
+            previous = now;
+        }
+        Ok(Spread([0.5, 0.99, 0.999, 1.0].map(|quantile| times.value_at_quantile(quantile))))
+    }
+}
