@@ -165,6 +165,7 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
         }
         if let Some(remote) = &mut self.remote {
             remote.tend(&mut self.transfers);
+            self.transfers.check_on_peers(remote);
         }
     }
 

@@ -154,6 +154,9 @@ pub trait Link {
         true
     }
 
+    /// The engine is waiting for `peer`. A link that does not learn by itself that a peer has gone can ask it.
+    fn check_on(&mut self, _peer: Slot) {}
+
     /// Whether `message` is better offered than sent at once.
     fn prefers_offer(&self, peer: Slot, message: &[u8]) -> bool;
 

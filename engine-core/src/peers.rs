@@ -94,7 +94,7 @@ impl<'m, T: Default> Peers<'m, T> {
         Self { peers: arena.vec(capacity), vacant: arena.vec(capacity), by_address, last_generation: seed }
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<T> {
+    pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<T> {
         (0..self.peers.len() as u32).map(Slot)
     }
 

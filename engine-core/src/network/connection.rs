@@ -23,6 +23,7 @@ pub(super) struct Connection {
     pub greeting: Greeting,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a connection is open for nearly all its life")]
 pub(super) enum Phase {
     /// The greeting goes again at `repeat_at`, after a wait of `patience`.
     Greeting {
@@ -37,6 +38,8 @@ pub(super) enum Phase {
 pub(super) struct Open {
     /// The id that this side puts in its frames.
     pub peer_id: ConnectionId,
+    /// The peer is not asked again before this whether it is still there.
+    pub next_check_at: Nanos,
     pub sender: Sender,
     pub receiver: Receiver,
 }
@@ -78,6 +81,11 @@ impl Open {
             statistics.retransmitted += u64::from(repeats);
             self.receiver.on_ack_carried();
         }
+    }
+
+    /// Asks for an acknowledgement, in a way that lets a peer which has forgotten the connection answer with a reset.
+    pub fn ping(&self, id: ConnectionId, to: &Locator) -> Control {
+        Control::new(to, self.header(Kind::PING), &id.bits().to_le_bytes())
     }
 
     pub fn ack(&mut self, pool: &HoldingPool, to: &Locator) -> Control {

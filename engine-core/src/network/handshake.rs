@@ -9,7 +9,7 @@ use super::connection::{Connection, Open, Phase};
 use super::control::Control;
 use super::receiver::{REACH, Receiver};
 use super::sender::Sender;
-use super::{Connections, Nanos};
+use super::{Connections, Device, Nanos};
 use crate::link::{Handler, Slot};
 use crate::{Cause, Route};
 use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Reason, Sequence};
@@ -149,19 +149,21 @@ impl Connections<'_> {
         connection.silence = 0;
         connection.phase = Phase::Open(Open {
             peer_id: ConnectionId::from_bits(proposal.channel.get()),
+            next_check_at: 0,
             sender: Sender::new(connection.first_sequence(), terms.frame_size.get() as usize, window, delivery),
             receiver: Receiver::new(Sequence(proposal.first_sequence.get())),
         });
         Some(())
     }
 
-    /// The listener's address if it has answered; otherwise the question, if it is time to ask.
+    /// The listener's address if it has answered. Otherwise asks, if it is time to.
     pub(super) fn look_up(
         &mut self,
+        device: &mut impl Device,
         locator: &Locator,
         secret: &Secret,
         now: Nanos,
-    ) -> Result<Address, Option<Control>> {
+    ) -> Option<Address> {
         let known = self.lookup.take().filter(|lookup| lookup.locator == *locator && lookup.secret == *secret);
         let mut lookup = known.unwrap_or_else(|| Lookup {
             locator: *locator,
@@ -173,15 +175,15 @@ impl Connections<'_> {
         });
         if let Some(address) = lookup.found {
             // A listener on every interface cannot know by which of them it was reached.
-            return Ok(Address { locator: Some(*locator), ..address });
+            return Some(Address { locator: Some(*locator), ..address });
         }
-        let question = (lookup.repeat_at <= now).then(|| {
+        if lookup.repeat_at <= now {
             lookup.patience = more_patient(lookup.patience);
             lookup.repeat_at = now + lookup.patience;
-            self.introduction(Kind::LOOKUP, locator, lookup.nonce, secret)
-        });
+            self.introduction(Kind::LOOKUP, locator, lookup.nonce, secret).send(device);
+        }
         self.lookup = Some(lookup);
-        Err(question)
+        None
     }
 
     /// An asker's own secret stays out of its question: it does not yet know who will read it.

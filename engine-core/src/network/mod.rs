@@ -35,6 +35,8 @@ const EAGER_LIMIT: usize = 256 << 10;
 const BUSY_FOR: Nanos = 10_000_000;
 /// A reset is never acknowledged, so a close is said this many times.
 const FAREWELLS: usize = 3;
+/// How often a peer that the engine is waiting for is asked whether it is still there.
+const CHECK_EVERY: Nanos = 250_000_000;
 
 /// How a [`Network`] behaves, and how much it holds.
 #[derive(Clone, Copy, Debug)]
@@ -183,8 +185,7 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
 
     pub(crate) fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         self.activity = Activity::Busy;
-        let answer = self.connections.look_up(locator, secret, self.clock.now());
-        answer.map_err(|question| question.inspect(|question| question.send(&mut self.device))).ok()
+        self.connections.look_up(&mut self.device, locator, secret, self.clock.now())
     }
 
     #[cold]
@@ -282,6 +283,17 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
             open.ack(holding, locator).send(&mut self.device);
         }
         open.sender.outbox.frames.is_empty()
+    }
+
+    /// No answer proves nothing, since the peer may only be busy. A reset does.
+    fn check_on(&mut self, peer: Slot) {
+        let now = self.clock.now();
+        if let Some(Connection { phase: Phase::Open(open), id, locator, .. }) = self.connections.get(peer)
+            && open.next_check_at <= now
+        {
+            open.next_check_at = now + CHECK_EVERY;
+            open.ping(*id, locator).send(&mut self.device);
+        }
     }
 
     fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {

@@ -60,7 +60,7 @@ impl Connections<'_> {
                     open.transmit(&mut self.frames, device, to, now, &mut self.statistics);
                 }
                 if waited.is_some() && open.sender.probes >= PROBES_BEFORE_PING {
-                    Control::new(to, open.header(Kind::PING), &connection.id.bits().to_le_bytes()).send(device);
+                    open.ping(connection.id, to).send(device);
                 }
                 waited
             }

@@ -10,6 +10,9 @@ use crate::peers::Status;
 use crate::{Buffer, Cause, Error, Limit, PeerId, Route};
 use flitwire_pkt::Address;
 
+/// Keeps the cost of a round of checks the same however many peers there are.
+const CHECKS_AT_ONCE: u32 = 32;
+
 impl<B: Buffer> Transfers<'_, B> {
     pub fn insert(&mut self, address: &Address) -> Result<PeerId, Error> {
         let slot = self.find_or_add(address)?;
@@ -65,6 +68,20 @@ impl<B: Buffer> Transfers<'_, B> {
             }
         }
         self.peers[slot].check()
+    }
+
+    /// Has `link` check on those of the next few peers that hold up an operation. With nothing left to acknowledge, a
+    /// peer that has gone would otherwise be waited for for ever.
+    pub fn check_on_peers(&mut self, link: &mut impl Link) {
+        let count = self.peers.slots().len() as u32;
+        for _ in 0..count.min(CHECKS_AT_ONCE) {
+            self.last_checked = Slot((self.last_checked.0 + 1) % count);
+            let peer = &self.peers[self.last_checked];
+            let is_holding_up = !(peer.state.waiting.is_empty() && peer.state.sends.is_empty());
+            if is_holding_up && peer.route == Route::Remote {
+                link.check_on(self.last_checked);
+            }
+        }
     }
 
     fn open(&mut self, slot: Slot) {

@@ -73,6 +73,7 @@ pub(crate) struct Transfers<'m, B> {
     posted: Posted<'m>,
     store: Store<'m>,
     pools: Pools,
+    last_checked: Slot,
     own: Address,
 }
 
@@ -87,6 +88,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             posted: Posted::new(arena, limits.operations),
             store: pools.store(arena, limits.peers),
             pools,
+            last_checked: Slot(0),
             own: *own,
         }
     }
