@@ -1,1 +1,3 @@
 //! Flitwire's simulator and multi-process tests.
+
+pub mod simulator;

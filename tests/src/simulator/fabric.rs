@@ -1,0 +1,187 @@
+//! The simulated network and its clock, and the device by which an engine uses them.
+
+use super::Faults;
+use fastrand::Rng;
+use flitwire_core::network::{Capabilities, Clock, Delivery, Device, Nanos};
+use flitwire_pkt::Locator;
+use flitwire_pkt::frame::Header;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
+
+/// The locator of a numbered place on the fabric.
+pub fn locator(place: usize) -> Locator {
+    SocketAddr::from((Ipv4Addr::LOCALHOST, place as u16)).into()
+}
+
+/// One frame on its way.
+#[derive(Clone, Debug)]
+pub struct Datagram {
+    /// The place that sent it.
+    pub from: usize,
+    /// The place that it is for.
+    pub to: usize,
+    /// The frame.
+    pub bytes: Vec<u8>,
+}
+
+impl Datagram {
+    /// The header of a frame that an engine made.
+    pub fn header(&self) -> Header {
+        Header::split(&self.bytes).expect("engines send whole frames").0
+    }
+}
+
+/// A slow link with a queue that drops at its tail.
+#[derive(Clone, Copy, Debug)]
+pub struct Bottleneck {
+    /// The place that it leads to.
+    pub to: usize,
+    /// The time that one byte takes.
+    pub byte_time: Nanos,
+    /// The longest that a frame may have to queue.
+    pub depth: Nanos,
+}
+
+type Gate = Box<dyn FnMut(&mut Datagram) -> bool>;
+
+/// All that lies between the devices.
+pub struct Fabric {
+    /// What happens to frames from now on.
+    pub faults: Faults,
+    /// Each `(from, to)` for which nothing gets through.
+    pub cuts: Vec<(usize, usize)>,
+    /// The one slow link, if there is one.
+    pub bottleneck: Option<Bottleneck>,
+    pub(super) gate: Gate,
+    pub(super) now: Nanos,
+    /// When a frame last entered or left.
+    pub(super) last_event_at: Nanos,
+    /// By place, then by time of arrival and order of sending.
+    pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), Datagram>>,
+    carried: u64,
+    burst_left: u32,
+    bottleneck_free_at: Nanos,
+    random: Rng,
+}
+
+impl Fabric {
+    pub(super) fn new(random: Rng) -> Self {
+        Self {
+            faults: Faults::NONE,
+            cuts: Vec::new(),
+            bottleneck: None,
+            gate: Box::new(|_| true),
+            now: 0,
+            last_event_at: 0,
+            inboxes: Vec::new(),
+            carried: 0,
+            burst_left: 0,
+            bottleneck_free_at: 0,
+            random,
+        }
+    }
+
+    /// Has a datagram arrive after `delay`, whatever the faults are.
+    pub fn deliver(&mut self, datagram: Datagram, delay: Nanos) {
+        self.carried += 1;
+        if let Some(inbox) = self.inboxes.get_mut(datagram.to) {
+            inbox.insert((self.now + delay, self.carried), datagram);
+        }
+    }
+
+    fn carry(&mut self, mut datagram: Datagram) {
+        self.last_event_at = self.now;
+        if !(self.gate)(&mut datagram) || self.cuts.contains(&(datagram.from, datagram.to)) || self.loses() {
+            return;
+        }
+        let Some(queued) = self.queue(&datagram) else { return };
+        if self.random.f64() < self.faults.duplication {
+            let transit = self.faults.transit(&mut self.random);
+            self.deliver(datagram.clone(), queued + transit);
+        }
+        let transit = self.faults.transit(&mut self.random);
+        self.deliver(datagram, queued + transit);
+    }
+
+    fn loses(&mut self) -> bool {
+        self.burst_left = self.burst_left.saturating_sub(1);
+        if self.random.f64() < self.faults.bursts {
+            self.burst_left = self.random.u32(2..=40);
+        }
+        self.faults.bursts > 0.0 && self.burst_left > 0 || self.random.f64() < self.faults.loss
+    }
+
+    /// How long a datagram spends at the bottleneck; `None` if the queue is full.
+    fn queue(&mut self, datagram: &Datagram) -> Option<Nanos> {
+        let Some(link) = self.bottleneck.filter(|link| link.to == datagram.to) else { return Some(0) };
+        let wait = Some(self.bottleneck_free_at.saturating_sub(self.now)).filter(|&wait| wait <= link.depth)?;
+        self.bottleneck_free_at = self.now + wait + link.byte_time * datagram.bytes.len() as Nanos;
+        Some(self.bottleneck_free_at - self.now)
+    }
+
+    fn next_packet(&mut self, place: usize) -> Option<Datagram> {
+        let (now, inbox) = (self.now, &mut self.inboxes[place]);
+        let mut packet = inbox.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        while let Some(next) = inbox.first_entry().filter(|next| next.key().0 <= now && next.get().from == packet.from)
+            && self.random.f64() < self.faults.merging
+        {
+            packet.bytes.extend(next.remove().bytes);
+        }
+        self.last_event_at = now;
+        Some(packet)
+    }
+}
+
+/// The fixed facts about one simulated device.
+#[derive(Clone, Copy, Debug)]
+pub struct Hardware {
+    /// What it promises. It is for the test to set faults that keep the promise.
+    pub delivery: Delivery,
+    /// The longest frame that it sends or receives.
+    pub frame_size: usize,
+    /// The window that it declares.
+    pub receive_window: usize,
+}
+
+/// A place on the fabric, which is both an engine's device and its clock.
+#[derive(Clone)]
+pub struct Port {
+    pub(super) fabric: Rc<RefCell<Fabric>>,
+    pub(super) place: usize,
+    pub(super) hardware: Hardware,
+}
+
+impl Clock for Port {
+    fn now(&self) -> Nanos {
+        self.fabric.borrow().now
+    }
+}
+
+impl Device for Port {
+    fn capabilities(&self) -> Capabilities {
+        let Hardware { delivery, frame_size, receive_window } = self.hardware;
+        Capabilities { delivery, largest_frame: frame_size, receive_window }
+    }
+
+    fn frame_limit(&mut self, _: &Locator) -> usize {
+        self.hardware.frame_size
+    }
+
+    fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
+        assert!(stride <= self.hardware.frame_size && train.len() <= 65_507, "no socket would take this train");
+        let (fabric, offered) = (&mut *self.fabric.borrow_mut(), train.len().div_ceil(stride));
+        let taken = if fabric.random.f64() < fabric.faults.refusal { fabric.random.usize(..offered) } else { offered };
+        for frame in train.chunks(stride).take(taken) {
+            assert!(Header::split(frame).is_some_and(|(.., rest)| rest.is_empty()), "a frame is not one stride long");
+            fabric.carry(Datagram { from: self.place, to: SocketAddr::from(*to).port().into(), bytes: frame.to_vec() });
+        }
+        taken
+    }
+
+    fn receive(&mut self, mut take: impl FnMut(&Locator, &[u8])) {
+        let next = || self.fabric.borrow_mut().next_packet(self.place);
+        std::iter::from_fn(next).for_each(|packet| take(&locator(packet.from), &packet.bytes));
+    }
+}

@@ -1,0 +1,55 @@
+//! A link whose peers say whatever a test wants.
+
+use super::{Bytes, Hosted};
+use flitwire_core::link::{Activity, Handler, Link, Portion, PullTarget, Slot};
+use flitwire_core::{Cause, Engine, Limits};
+use flitwire_pkt::Address;
+use flitwire_pkt::record::Head;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+type Records = Rc<RefCell<Vec<(Slot, Head, Vec<u8>)>>>;
+
+/// A link that delivers the records put in it and keeps those written to it. Clones share both.
+#[derive(Clone, Default)]
+pub struct Script {
+    /// What the next poll delivers.
+    pub incoming: Records,
+    /// What the engine has written.
+    pub written: Records,
+}
+
+impl Script {
+    /// An engine whose network link is this script.
+    pub fn engine(&self, limits: &Limits, address: &Address) -> Hosted<Engine<'static, Self, Self, Bytes>> {
+        let size = Engine::<Self, Self, Bytes>::memory_needed(limits, address).expect("the limits are valid");
+        Hosted::new(size, |arena| Engine::new(arena, limits, address, None, Some(self.clone())).expect("it fits"))
+    }
+}
+
+impl Link for Script {
+    fn connect(&mut self, _: Slot, _: &Address) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn disconnect(&mut self, _: Slot) -> PullTarget {
+        PullTarget::Free
+    }
+
+    fn write(&mut self, peer: Slot, head: Head, body: &[u8], _: Portion) -> Option<usize> {
+        self.written.borrow_mut().push((peer, head, body.to_vec()));
+        Some(body.len())
+    }
+
+    fn poll(&mut self, handler: &mut impl Handler) {
+        self.incoming.take().into_iter().for_each(|(peer, head, body)| handler.record(peer, head, &body));
+    }
+
+    fn activity(&self) -> Activity {
+        Activity::Busy
+    }
+
+    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
+        message.len() > 1024
+    }
+}

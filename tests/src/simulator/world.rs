@@ -1,0 +1,228 @@
+//! Engines at places on one fabric, and the passing of their time.
+
+use super::{Bytes, Datagram, Fabric, Hardware, Hosted, MICROSECOND, MILLISECOND, Port, SECOND, Script, locator};
+use fastrand::Rng;
+use flitwire_core::network::{Delivery, Nanos, Network, Options};
+use flitwire_core::{Completion, Engine, Error, Filter, Label, Limits, PeerId, Token};
+use flitwire_pkt::{Address, Instance, Secret};
+use std::cell::{RefCell, RefMut};
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+const TEND_EVERY: Nanos = 2 * MILLISECOND;
+
+/// An engine with a network link and no local one.
+pub type Node = Engine<'static, Script, Network<'static, Port, Port>, Bytes>;
+
+/// What a node is made with.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// Its engine's limits.
+    pub limits: Limits,
+    /// Its link's options. The entropy is replaced by some from the world's seed.
+    pub options: Options,
+    /// Its device.
+    pub hardware: Hardware,
+    /// The secret in its address.
+    pub secret: Secret,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            limits: Limits { peers: 16, operations: 4096, unexpected_messages: 4096, unexpected_bytes: 8 << 20 },
+            options: Options { send_memory: 8 << 20, ..Options::new(Secret([0; 16])) },
+            hardware: Hardware { delivery: Delivery::Lossy, frame_size: 1472, receive_window: 2 << 20 },
+            secret: Secret::from_phrase("simulated"),
+        }
+    }
+}
+
+/// A fabric and the nodes on it, indexed by their places.
+pub struct World {
+    /// The places whose nodes are not being polled.
+    pub paused: Vec<usize>,
+    nodes: Vec<Option<Hosted<Node>>>,
+    fabric: Rc<RefCell<Fabric>>,
+    tended_at: Nanos,
+    random: Rng,
+}
+
+impl World {
+    /// A world with a node for each setup, on a fabric with no faults.
+    pub fn new(seed: u64, setups: &[Setup]) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let fabric = Rc::new(RefCell::new(Fabric::new(random.fork())));
+        let mut world = Self { paused: Vec::new(), nodes: Vec::new(), fabric, tended_at: 0, random };
+        setups.iter().enumerate().for_each(|(place, setup)| world.start(place, setup));
+        world
+    }
+
+    /// Starts a node, dropping any that was at that place.
+    pub fn start(&mut self, place: usize, setup: &Setup) {
+        let places = self.nodes.len().max(place + 1);
+        self.nodes.resize_with(places, || None);
+        self.fabric().inboxes.resize_with(places, Default::default);
+        self.stop(place);
+        let (instance, limits) = (Instance(self.random.u64(..)), &setup.limits);
+        let own = Address { instance, context: 0, secret: setup.secret, host: None, locator: Some(locator(place)) };
+        let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
+        let port = Port { fabric: self.fabric.clone(), place, hardware: setup.hardware };
+        let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
+            + Node::memory_needed(limits, &own).expect("the limits are valid");
+        self.nodes[place] = Some(Hosted::new(size, |arena| {
+            let network = Network::new(arena, limits, &own, options, port.clone(), port).expect("it fits");
+            Node::new(arena, limits, &own, None, Some(network)).expect("it fits")
+        }));
+    }
+
+    /// Drops a node.
+    pub fn stop(&mut self, place: usize) {
+        self.nodes[place] = None;
+    }
+
+    /// The fabric, to change its faults.
+    pub fn fabric(&self) -> RefMut<'_, Fabric> {
+        self.fabric.borrow_mut()
+    }
+
+    /// Shows every frame to `gate`, which may change it, and drops those for which it gives false.
+    pub fn set_gate(&self, gate: impl FnMut(&mut Datagram) -> bool + 'static) {
+        self.fabric().gate = Box::new(gate);
+    }
+
+    /// The virtual time.
+    pub fn now(&self) -> Nanos {
+        self.fabric().now
+    }
+
+    /// Whether no frame is on its way.
+    pub fn is_quiet(&self) -> bool {
+        self.fabric().inboxes.iter().all(|inbox| inbox.is_empty())
+    }
+
+    /// Polls each node that runs, and moves the clock on: to the next arrival at most, and further the longer
+    /// nothing has happened, so that a timer is never late by more than an eighth of its wait.
+    pub fn step(&mut self) {
+        let is_time_to_tend = self.now() >= self.tended_at + TEND_EVERY;
+        if is_time_to_tend {
+            self.tended_at = self.now();
+        }
+        for (place, node) in self.nodes.iter_mut().enumerate() {
+            match node {
+                Some(node) if !self.paused.contains(&place) => {
+                    if is_time_to_tend {
+                        node.tend();
+                    }
+                    node.poll();
+                }
+                Some(_) => {}
+                None => self.fabric.borrow_mut().inboxes[place].clear(),
+            }
+        }
+        let mut fabric = self.fabric();
+        let running = fabric.inboxes.iter().enumerate().filter(|(place, _)| !self.paused.contains(place));
+        let next_arrival = running.filter_map(|(_, inbox)| Some(inbox.first_key_value()?.0.0)).min();
+        let leap = fabric.now + (fabric.now - fabric.last_event_at) / 8;
+        fabric.now = leap.min(next_arrival.unwrap_or(leap)).max(fabric.now + MICROSECOND);
+    }
+
+    /// Notes that an application has done something, after which the clock moves in small steps again.
+    pub fn stir(&mut self) {
+        let mut fabric = self.fabric();
+        fabric.last_event_at = fabric.now;
+    }
+
+    /// Lets at least this much time pass.
+    pub fn run_for(&mut self, time: Nanos) {
+        let end = self.now() + time;
+        self.stir();
+        while self.now() < end {
+            self.step();
+        }
+    }
+
+    /// Steps until `outcome` gives something. Panics after two virtual minutes.
+    #[track_caller]
+    pub fn run_until<T>(&mut self, mut outcome: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let start = self.now();
+        self.stir();
+        loop {
+            if let Some(outcome) = outcome(self) {
+                return outcome;
+            }
+            assert!(self.now() < start + 120 * SECOND, "it never happened");
+            self.step();
+        }
+    }
+
+    /// Inserts the node at `other` in the table of the one at `place`.
+    #[track_caller]
+    pub fn insert(&mut self, place: usize, other: usize) -> PeerId {
+        let address = *self[other].address();
+        self[place].insert(&address).expect("there is room")
+    }
+
+    /// Injects an untagged message, polling for as long as it would block.
+    #[track_caller]
+    pub fn inject(&mut self, place: usize, peer: PeerId, message: &[u8]) -> Result<(), Error> {
+        let attempt = |world: &mut Self| world[place].inject(peer, Label::Untagged, message);
+        self.run_until(|world| Some(attempt(world)).filter(|outcome| *outcome != Err(Error::WouldBlock)))
+    }
+
+    /// Injects an untagged message until that has been blocked for a virtual second, and gives how many went.
+    #[track_caller]
+    pub fn flood(&mut self, place: usize, peer: PeerId, message: &[u8]) -> usize {
+        let (mut count, mut last_went_at) = (0, self.now());
+        self.run_until(|world| {
+            while world[place].inject(peer, Label::Untagged, message).is_ok() {
+                (count, last_went_at) = (count + 1, world.now());
+            }
+            (world.now() > last_went_at + SECOND).then_some(count)
+        })
+    }
+
+    /// Waits for a node's next completion.
+    #[track_caller]
+    pub fn completion(&mut self, place: usize) -> Completion<Bytes> {
+        self.run_until(|world| world[place].next_completion())
+    }
+
+    /// Posts a receive on a node with nothing else pending, and waits for it.
+    #[track_caller]
+    pub fn receive(&mut self, place: usize, filter: Filter, capacity: usize) -> Completion<Bytes> {
+        self[place].receive(filter, Bytes::blank(capacity), Token(0)).expect("the receive is taken");
+        self.completion(place)
+    }
+
+    /// Waits until a node has settled.
+    #[track_caller]
+    pub fn settle(&mut self, place: usize) {
+        self.run_until(|world| world[place].settle().then_some(()));
+    }
+
+    /// Passes a message from one node to another, and gives the ids that each has for the other.
+    #[track_caller]
+    pub fn connect(&mut self, from: usize, to: usize) -> (PeerId, PeerId) {
+        let peer = self.insert(from, to);
+        self.inject(from, peer, b"first").expect("the peer answers");
+        let first = self.receive(to, Filter::untagged(), 8);
+        assert_eq!(first.message(), Ok(&b"first"[..]));
+        self.settle(from);
+        (peer, first.peer)
+    }
+}
+
+impl Index<usize> for World {
+    type Output = Node;
+
+    fn index(&self, place: usize) -> &Node {
+        self.nodes[place].as_ref().expect("a node is there")
+    }
+}
+
+impl IndexMut<usize> for World {
+    fn index_mut(&mut self, place: usize) -> &mut Node {
+        self.nodes[place].as_mut().expect("a node is there")
+    }
+}

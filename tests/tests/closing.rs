@@ -1,0 +1,108 @@
+//! What a peer sees when an endpoint removes it or is dropped.
+
+use flitwire_core::{Cause, Error, Failure, Filter, Label, PeerId, Token};
+use flitwire_pkt::frame::Kind;
+use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
+
+const LENGTHS: [usize; 4] = [0, 8, 20_000, 400_000];
+
+#[test]
+fn a_receiver_that_leaves_at_once_has_acknowledged_its_last_message() {
+    for (length, is_farewell_lost) in LENGTHS.into_iter().flat_map(|length| [(length, false), (length, true)]) {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let (peer, _) = world.connect(0, 1);
+        world.set_gate(move |frame| !is_farewell_lost || frame.header().kind != Kind::RESET);
+        world[0].send(peer, Label::Untagged, Bytes::blank(length), Token(0)).unwrap();
+        assert_eq!(world.receive(1, Filter::untagged(), length).result, Ok(()));
+        world.settle(1);
+        world.stop(1);
+        let left_at = world.now();
+        world.settle(0);
+        assert!(world.now() - left_at < MILLISECOND, "the sender waited {} ns", world.now() - left_at);
+        assert_eq!(world[0].next_completion().unwrap().result, Ok(()));
+    }
+}
+
+#[test]
+fn a_close_never_overtakes_data() {
+    for seed in 0..400 {
+        let mut world = World::new(seed, &[Setup::default(); 2]);
+        world.fabric().faults = Faults { jitter: 50 * MICROSECOND, straggling: 0.1, loss: 0.2, ..Faults::NONE };
+        let (peer, caller) = world.connect(0, 1);
+        let messages = [0, 8, 4096, 4096].map(|length| Bytes::message(seed, length));
+        messages.iter().for_each(|message| world.inject(0, peer, message).unwrap());
+        if seed % 2 == 0 {
+            world[0].remove(peer).unwrap();
+        } else {
+            world.settle(0);
+            world.stop(0);
+        }
+        world.run_for(100 * MILLISECOND);
+        for message in messages {
+            assert_eq!(world.receive(1, Filter::untagged().from(caller), 4096).message(), Ok(&message[..]));
+        }
+    }
+}
+
+#[test]
+fn a_peer_that_leaves_ends_every_operation_with_it_and_no_other() {
+    let mut world = World::new(1, &[Setup::default(); 3]);
+    let (leaver, _) = world.connect(0, 1);
+    world[0].send(leaver, Label::Untagged, Bytes::blank(1 << 20), Token(1)).unwrap();
+    world[0].receive(Filter::untagged().from(leaver), Bytes::blank(8), Token(2)).unwrap();
+    world[0].receive(Filter::untagged(), Bytes::blank(8), Token(3)).unwrap();
+    world.run_for(MILLISECOND);
+    world.stop(1);
+    for (token, length) in [(1, 1 << 20), (2, 8)] {
+        let ended = world.completion(0);
+        assert_eq!((ended.token, ended.peer, ended.buffer.len()), (Token(token), leaver, length));
+        assert_eq!(ended.result, Err(Failure::PeerLost(Cause::Left)));
+    }
+    assert_eq!(world.inject(0, leaver, b""), Err(Error::PeerLost(Cause::Left)));
+    let other = world.insert(2, 0);
+    world.inject(2, other, b"other").unwrap();
+    assert_eq!(world.completion(0).message(), Ok(&b"other"[..]));
+}
+
+/// Node 0 waits for an answer to its offer, for credit, or for the rest of a message, with nothing unacknowledged.
+#[test]
+fn a_wait_for_a_peer_ends_though_its_farewell_was_lost() {
+    let waits: [fn(&mut World, PeerId, PeerId); 3] = [
+        |world, peer, _| world[0].send(peer, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap(),
+        |world, peer, _| {
+            world.flood(0, peer, b"");
+            world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(0)).unwrap();
+        },
+        |world, _, back| {
+            world.set_gate(|frame| frame.header().kind != Kind::MORE);
+            world[0].receive(Filter::untagged(), Bytes::blank(4096), Token(0)).unwrap();
+            world.inject(1, back, &[0; 4096]).unwrap();
+        },
+    ];
+    for wait in waits {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let (peer, back) = world.connect(0, 1);
+        wait(&mut world, peer, back);
+        world.run_for(MILLISECOND);
+        world.paused.push(1);
+        world.run_for(100 * SECOND);
+        assert_eq!(world[0].peer_status(peer), Ok(()), "a peer that is only busy is not lost");
+        world.set_gate(|_| false);
+        world.start(1, &Setup::default());
+        world.set_gate(|_| true);
+        world.paused.clear();
+        let restarted_at = world.now();
+        assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
+        assert!(world.now() - restarted_at < SECOND);
+    }
+}
+
+#[test]
+fn a_removed_id_is_never_valid_again() {
+    let mut world = World::new(1, &[Setup::default(); 2]);
+    let (old, _) = world.connect(0, 1);
+    world[0].remove(old).unwrap();
+    assert_ne!(world.connect(0, 1).0, old);
+    assert_eq!(world.inject(0, old, b""), Err(Error::UnknownPeer));
+    assert_eq!(world[0].remove(old), Err(Error::UnknownPeer));
+}

@@ -1,0 +1,208 @@
+//! How connections open, and how they are refused, on the simulated network.
+
+use flitwire_core::{Cause, Error, Filter, Limit, Limits, PeerId};
+use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Sequence};
+use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
+use flitwire_pkt::{Address, Secret};
+use flitwire_tests::simulator::{Datagram, Hardware, MILLISECOND, SECOND, Setup, World, locator};
+use std::cell::RefCell;
+use std::rc::Rc;
+use zerocopy::IntoBytes;
+
+fn pair() -> World {
+    World::new(1, &[Setup::default(); 2])
+}
+
+/// Keeps a copy of every frame from now on.
+fn record(world: &World) -> Rc<RefCell<Vec<Datagram>>> {
+    let frames = Rc::new(RefCell::new(Vec::new()));
+    let log = frames.clone();
+    world.set_gate(move |frame| {
+        log.borrow_mut().push(frame.clone());
+        true
+    });
+    frames
+}
+
+#[track_caller]
+fn assert_passes(world: &mut World, from: usize, peer: PeerId, to: usize) {
+    world.inject(from, peer, b"again").unwrap();
+    assert_eq!(world.receive(to, Filter::untagged(), 8).message(), Ok(&b"again"[..]));
+}
+
+#[test]
+fn a_server_answers_a_caller_that_it_never_inserted() {
+    let mut world = pair();
+    let (_, caller) = world.connect(0, 1);
+    assert_eq!(world[1].peer_address(caller), Ok(world[0].address()));
+    assert_passes(&mut world, 1, caller, 0);
+    assert_eq!(world.insert(1, 0), caller);
+}
+
+#[test]
+fn any_one_or_two_frames_of_an_opening_may_be_lost() {
+    for is_simultaneous in [false, true] {
+        for lost in (0..8).flat_map(|first| (first..8).map(move |second| [first, second])) {
+            let (mut world, mut numbers) = (pair(), 0..);
+            world.set_gate(move |_| !lost.contains(&numbers.next().unwrap()));
+            let (forth, back) = (world.insert(0, 1), world.insert(1, 0));
+            world[0].connect(forth).unwrap();
+            if is_simultaneous {
+                world[1].connect(back).unwrap();
+            }
+            assert_passes(&mut world, 0, forth, 1);
+            assert_passes(&mut world, 1, back, 0);
+            assert!(world.now() < 20 * MILLISECOND, "losing {lost:?} took {} ns", world.now());
+        }
+    }
+}
+
+#[test]
+fn a_wrong_secret_is_refused_and_takes_no_slot() {
+    let narrow = Setup { limits: Limits { peers: 1, ..Setup::default().limits }, ..Setup::default() };
+    let mut world = World::new(1, &[Setup::default(), narrow, Setup::default()]);
+    let wrong = Address { secret: Secret::from_phrase("another"), ..*world[1].address() };
+    let peer = world[0].insert(&wrong).unwrap();
+    assert_eq!(world.inject(0, peer, b"no"), Err(Error::PeerLost(Cause::Gone)));
+    assert_eq!(world[1].statistics().foreign, 1);
+    world.connect(2, 1);
+}
+
+#[test]
+fn versions_must_overlap() {
+    for (oldest, expected) in [(Terms::VERSION, Ok(())), (Terms::VERSION + 1, Err(Error::PeerLost(Cause::Version)))] {
+        let mut world = pair();
+        let (caller, server) = (*world[0].address(), *world[1].address());
+        world.set_gate(move |frame| {
+            if (frame.from, frame.header().kind) == (0, Kind::HELLO) {
+                let body = &mut frame.bytes[Header::SIZE..];
+                let mut proposal: Proposal = zerocopy::FromBytes::read_from_prefix(body).unwrap().0;
+                (proposal.terms.oldest_version, proposal.terms.newest_version) = (oldest.into(), 9.into());
+                body.copy_from_slice(Greeting::new(proposal, &caller, &server).as_bytes());
+            }
+            true
+        });
+        let peer = world.insert(0, 1);
+        assert_eq!(world.inject(0, peer, b"hello"), expected);
+    }
+}
+
+#[test]
+fn both_sides_use_the_smaller_frame_size() {
+    let sized =
+        |frame_size| Setup { hardware: Hardware { frame_size, ..Setup::default().hardware }, ..Setup::default() };
+    for sizes in [[9000, 700], [frame::SMALLEST, 1472]] {
+        let mut world = World::new(1, &sizes.map(sized));
+        let (forth, back) = world.connect(0, 1);
+        let frames = record(&world);
+        world.inject(0, forth, &[1; 4096]).unwrap();
+        world.inject(1, back, &[2; 4096]).unwrap();
+        for from in 0..2 {
+            let longest =
+                frames.borrow().iter().filter(|frame| frame.from == from).map(|frame| frame.bytes.len()).max();
+            assert_eq!(longest, sizes.into_iter().min());
+        }
+    }
+}
+
+#[test]
+fn a_full_peer_table_refuses_until_a_caller_leaves() {
+    let narrow = Setup { limits: Limits { peers: 1, ..Setup::default().limits }, ..Setup::default() };
+    let mut world = World::new(1, &[narrow, Setup::default(), Setup::default()]);
+    let (first, _) = world.connect(1, 0);
+    let second = world.insert(2, 0);
+    assert_eq!(world.inject(2, second, b"no"), Err(Error::PeerLost(Cause::Full)));
+    let address = *world[2].address();
+    assert_eq!(world[0].insert(&address), Err(Error::LimitReached(Limit::Peers)));
+    // The farewell and the next greeting arrive in the same poll.
+    world[1].remove(first).unwrap();
+    world.connect(2, 0);
+}
+
+#[test]
+fn a_caller_can_come_back_to_a_full_table_though_its_farewell_was_lost() {
+    let narrow = Setup { limits: Limits { peers: 1, ..Setup::default().limits }, ..Setup::default() };
+    let mut world = World::new(1, &[narrow, Setup::default()]);
+    world.set_gate(|frame| frame.header().kind != Kind::RESET || frame.from == 0);
+    let (peer, before) = world.connect(1, 0);
+    world[1].remove(peer).unwrap();
+    assert_ne!(world.connect(1, 0).1, before);
+}
+
+#[test]
+fn a_restarted_peer_is_told_from_its_predecessor() {
+    let mut world = pair();
+    let (old, _) = world.connect(0, 1);
+    let old_address = *world[1].address();
+    world.set_gate(|_| false);
+    world.start(1, &Setup::default());
+    world.set_gate(|_| true);
+    let restarted_at = world.now();
+    world.inject(0, old, b"stale").unwrap();
+    assert_eq!(world.run_until(|world| world[0].peer_status(old).err()), Error::PeerLost(Cause::Gone));
+    assert!(world.now() - restarted_at < 20 * MILLISECOND);
+    let retry = world[0].insert(&old_address).unwrap();
+    assert_eq!(world.inject(0, retry, b"stale"), Err(Error::PeerLost(Cause::Gone)));
+    world.connect(0, 1);
+}
+
+#[test]
+fn late_copies_of_an_old_connections_frames_do_not_harm_the_next() {
+    let mut setup = Setup::default();
+    setup.options.first_sequence = Some(Sequence(0));
+    for (opener, moment) in (0..2).flat_map(|opener| (0..40).map(move |moment| (opener, moment))) {
+        let mut world = World::new(1, &[setup; 2]);
+        let frames = record(&world);
+        let (forth, back) = world.connect(0, 1);
+        world[0].remove(forth).unwrap();
+        world[1].remove(back).unwrap();
+        world.run_for(MILLISECOND);
+        frames.take().into_iter().for_each(|frame| world.fabric().deliver(frame, moment * 1000));
+        let peers = [world.insert(0, 1), world.insert(1, 0)];
+        assert_passes(&mut world, opener, peers[opener], 1 - opener);
+        assert_passes(&mut world, 1 - opener, peers[1 - opener], opener);
+        world.run_for(SECOND);
+        assert_eq!((world[0].peer_status(peers[0]), world[1].peer_status(peers[1])), (Ok(()), Ok(())));
+    }
+}
+
+#[test]
+fn a_lookup_succeeds_whichever_side_starts_first() {
+    for listener_starts_at in [0, 3 * SECOND] {
+        let mut world = World::new(1, &[Setup { secret: Secret::from_phrase("own"), ..Setup::default() }]);
+        let look_up = |world: &mut World| world[0].look_up(&locator(1), &Setup::default().secret);
+        while world.now() < listener_starts_at {
+            assert_eq!(look_up(&mut world), None);
+            world.step();
+        }
+        world.start(1, &Setup::default());
+        assert_eq!(world.run_until(look_up), *world[1].address());
+        assert!(world.now() < listener_starts_at + 200 * MILLISECOND);
+        world.connect(0, 1);
+    }
+}
+
+#[test]
+fn a_lookup_with_the_wrong_secret_gets_no_answer() {
+    let mut world = pair();
+    let frames = record(&world);
+    while world.now() < SECOND {
+        assert_eq!(world[0].look_up(&locator(1), &Secret::from_phrase("another")), None);
+        world.step();
+    }
+    assert!(world[1].statistics().foreign > 0);
+    assert!(frames.borrow().iter().all(|frame| frame.from == 0));
+}
+
+#[test]
+fn a_stranger_gets_no_more_bytes_than_it_sent() {
+    let mut world = pair();
+    let frames = record(&world);
+    for (kind, length) in (0..16).flat_map(|kind| (Header::SIZE..200).map(move |length| (Kind(kind), length))) {
+        let mut bytes = vec![7; length];
+        Header::new(kind, ConnectionId::NONE).write(&mut bytes);
+        world.fabric().deliver(Datagram { from: 9, to: 1, bytes }, 0);
+        world.step();
+        assert!(frames.take().iter().map(|frame| frame.bytes.len()).sum::<usize>() <= length);
+    }
+}

@@ -1,0 +1,201 @@
+//! Loss, congestion and silence on the simulated network. All times are virtual.
+
+use flitwire_core::network::{Delivery, Nanos};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, PeerId, Token};
+use flitwire_pkt::frame::Kind;
+use flitwire_tests::simulator::{Bottleneck, Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
+
+const ROUND_TRIP: Nanos = 400 * MICROSECOND;
+
+/// Two nodes that have measured the round trip between them.
+fn warmed_up(setup: Setup, round_trip: Nanos) -> (World, PeerId) {
+    let mut world = World::new(1, &[setup; 2]);
+    world.fabric().faults.delay = round_trip / 2;
+    let (forth, back) = world.connect(0, 1);
+    for _ in 0..40 {
+        transfer(&mut world, forth, 20_000);
+        world.inject(1, back, b"").unwrap();
+        assert_eq!(world.receive(0, Filter::untagged(), 0).result, Ok(()));
+    }
+    world.run_for(10 * round_trip);
+    (world, forth)
+}
+
+/// Passes a message from node 0 to node 1, and gives how long it took.
+fn transfer(world: &mut World, peer: PeerId, length: usize) -> Nanos {
+    let (start, message) = (world.now(), Bytes::message(length as u64, length));
+    world[0].send(peer, Label::Untagged, message.clone(), Token(0)).unwrap();
+    assert!(world.receive(1, Filter::untagged(), length).message() == Ok(&message[..]));
+    assert_eq!(world[0].next_completion().unwrap().result, Ok(()));
+    world.now() - start
+}
+
+/// Drops node 0's data frames with these numbers, counted from now.
+fn drop_frames(world: &World, lost: std::ops::Range<usize>) {
+    let mut numbers = 0..;
+    world.set_gate(move |frame| {
+        let is_data = frame.from == 0 && matches!(frame.header().kind, Kind::RECORDS | Kind::MORE);
+        !is_data || !lost.contains(&numbers.next().unwrap())
+    });
+}
+
+fn retransmitted(world: &World) -> u64 {
+    world[0].statistics().retransmitted
+}
+
+#[test]
+fn a_gap_is_repaired_in_about_a_round_trip_with_nothing_else_sent_again() {
+    for lost in [0..1, 5..6, 2..9] {
+        let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+        drop_frames(&world, lost.clone());
+        let delay = transfer(&mut world, peer, 20_000) - ROUND_TRIP / 2;
+        assert!(delay < ROUND_TRIP * 3 / 2, "{delay} ns");
+        assert_eq!(retransmitted(&world), lost.len() as u64);
+    }
+}
+
+#[test]
+fn a_lost_tail_is_found_by_a_probe() {
+    for (length, lost, round_trips) in [(8, 0..1, 2), (20_000, 13..14, 3), (20_000, 0..14, 4)] {
+        let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+        drop_frames(&world, lost.clone());
+        let delay = transfer(&mut world, peer, length) - ROUND_TRIP / 2;
+        assert!(delay < round_trips * ROUND_TRIP, "losing {lost:?} took {delay} ns");
+        assert_eq!(retransmitted(&world), lost.len() as u64);
+    }
+}
+
+#[test]
+fn a_clean_link_carries_nothing_twice() {
+    for round_trip in [2 * MICROSECOND, 30 * MICROSECOND, ROUND_TRIP, 5 * MILLISECOND, 80 * MILLISECOND] {
+        let (mut world, peer) = warmed_up(Setup::default(), round_trip);
+        let repeats = |world: &World| retransmitted(world) + world[1].statistics().retransmitted;
+        // A path slower than the first guess costs a few repeats before it has been measured.
+        let allowed = if round_trip < MILLISECOND { 0 } else { repeats(&world) };
+        for length in [0, 8, 8, 8, 1456, 4096, 8, 65_536, 3 << 20, 8, 200_000] {
+            transfer(&mut world, peer, length);
+            world.run_for(length as Nanos % 3 * round_trip);
+        }
+        world.run_for(SECOND);
+        assert_eq!(repeats(&world), allowed, "at {round_trip} ns");
+    }
+}
+
+#[test]
+fn a_round_trip_that_grows_is_learned() {
+    let (mut world, peer) = warmed_up(Setup::default(), 20 * MICROSECOND);
+    world.fabric().faults.delay = MILLISECOND;
+    let mut repeats_in = |count| {
+        let before = retransmitted(&world);
+        for _ in 0..count {
+            transfer(&mut world, peer, 8);
+            world.settle(0);
+        }
+        retransmitted(&world) - before
+    };
+    assert!(repeats_in(30) > 0);
+    assert_eq!(repeats_in(30), 0);
+}
+
+#[test]
+fn a_reliable_device_is_put_in_order_without_repeats() {
+    let mut setup = Setup::default();
+    setup.hardware.delivery = Delivery::Reliable;
+    let (mut world, peer) = warmed_up(setup, 20 * MICROSECOND);
+    world.fabric().faults = Faults { jitter: 100 * MICROSECOND, straggling: 0.05, ..Faults::NONE };
+    transfer(&mut world, peer, 4 << 20);
+    assert!(world[1].statistics().reordered > 1000);
+    assert_eq!(retransmitted(&world), 0);
+}
+
+#[test]
+fn a_reliable_device_recovers_from_a_receiver_with_no_room_to_reorder() {
+    let mut setup = Setup::default();
+    (setup.hardware.delivery, setup.options.held_frames) = (Delivery::Reliable, 0);
+    let (mut world, peer) = warmed_up(setup, 20 * MICROSECOND);
+    drop_frames(&world, 0..1);
+    assert!(transfer(&mut world, peer, 1 << 20) < 100 * MILLISECOND);
+}
+
+#[test]
+fn a_first_round_trip_that_was_far_too_long_does_not_hide_losses() {
+    let mut setup = Setup::default();
+    setup.options.held_frames = 0;
+    let mut world = World::new(1, &[setup; 2]);
+    world.fabric().faults.delay = 200 * MICROSECOND;
+    let (peer, _) = world.connect(0, 1);
+    world.fabric().faults.delay = 10 * MICROSECOND;
+    drop_frames(&world, 0..1);
+    assert!(transfer(&mut world, peer, 30_000) < 10 * MILLISECOND);
+}
+
+#[test]
+fn senders_fill_a_bottleneck_share_it_and_resend_little() {
+    const MESSAGE: usize = 1 << 20;
+    const COUNT: usize = 240;
+    const BYTE_TIME: Nanos = 8;
+    for senders in [1, 8] {
+        let mut world = World::new(1, &vec![Setup::default(); senders + 1]);
+        world.fabric().faults.delay = 50 * MICROSECOND;
+        world.fabric().bottleneck = Some(Bottleneck { to: 0, byte_time: BYTE_TIME, depth: 2 * MILLISECOND });
+        let (peers, callers): (Vec<_>, Vec<_>) = (1..=senders).map(|place| world.connect(place, 0)).unzip();
+        let start_one = |world: &mut World, sender: usize| {
+            let (filter, token) = (Filter::untagged().from(callers[sender]), Token(sender as u64));
+            world[sender + 1].send(peers[sender], Label::Untagged, Bytes::blank(MESSAGE), token).unwrap();
+            world[0].receive(filter, Bytes::blank(MESSAGE), token).unwrap();
+        };
+        (0..2 * senders).for_each(|turn| start_one(&mut world, turn % senders));
+        let (start, mut shares) = (world.now(), vec![0; senders]);
+        for _ in 0..COUNT {
+            let sender = world.completion(0).token.0 as usize;
+            shares[sender] += 1;
+            assert_eq!(world[sender + 1].next_completion().unwrap().result, Ok(()));
+            start_one(&mut world, sender);
+        }
+        let filled = ((COUNT * MESSAGE) as Nanos * BYTE_TIME) as f64 / (world.now() - start) as f64;
+        let repeats: u64 = (1..=senders).map(|place| world[place].statistics().retransmitted).sum();
+        let resent = repeats as f64 / (COUNT * MESSAGE / 1456) as f64;
+        let is_fair = shares.iter().min().unwrap() * 2 >= *shares.iter().max().unwrap();
+        assert!(filled > 0.9 && resent < 0.02 && is_fair, "filled {filled}, resent {resent}, shares {shares:?}");
+    }
+}
+
+#[test]
+fn silence_fails_a_peer_after_the_timeout_whether_open_or_greeting() {
+    for is_open in [false, true] {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let peer = if is_open { world.connect(0, 1).0 } else { world.insert(0, 1) };
+        world.paused.push(1);
+        world[0].send(peer, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap();
+        assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Silent)));
+        assert!((30 * SECOND..36 * SECOND).contains(&world.now()), "{} ns", world.now());
+        assert_eq!(world[0].peer_status(peer), Err(Error::PeerLost(Cause::Silent)));
+    }
+}
+
+#[test]
+fn the_timeout_counts_only_time_spent_polling() {
+    for is_open in [false, true] {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let peer = if is_open { world.connect(0, 1).0 } else { world.insert(0, 1) };
+        world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(0)).unwrap();
+        for _ in 0..5 {
+            world.paused = vec![1];
+            world.run_for(SECOND);
+            world.paused = vec![0, 1];
+            world.run_for(100 * SECOND);
+        }
+        world.paused.clear();
+        assert_eq!(world.receive(1, Filter::untagged(), 8).result, Ok(()));
+        assert_eq!(world[0].peer_status(peer), Ok(()));
+    }
+}
+
+#[test]
+fn an_idle_connection_sends_nothing_and_never_times_out() {
+    let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+    world.set_gate(|frame| panic!("{frame:?}"));
+    world.run_for(100 * SECOND);
+    assert_eq!(world[0].peer_status(peer), Ok(()));
+    world.set_gate(|_| true);
+}
