@@ -63,6 +63,23 @@ fn a_matched_transfer_moves_while_its_sender_is_trying_to_inject_without_credit(
 }
 
 #[test]
+fn an_inject_does_not_overtake_a_queued_send() {
+    for steps in 0..40 {
+        let mut world = world(1000, 1 << 20);
+        let (peer, _) = world.connect(1, 0);
+        world[0].receive(Filter::tag(Tag(1)), Bytes::blank(2 << 20), Token(0)).unwrap();
+        world[1].send(peer, Tag(1).into(), Bytes::blank(2 << 20), Token(0)).unwrap();
+        world.run_for(MILLISECOND / 20);
+        world[1].send(peer, Label::Untagged, Bytes(b"sent".to_vec()), Token(0)).unwrap();
+        // The long transfer goes first and stops at the end of each train, which leaves room while the send waits.
+        (0..steps).for_each(|_| world.step());
+        world.inject(1, peer, b"injected").unwrap();
+        assert_eq!(world.completion(0).result, Ok(()));
+        assert_eq!(world.receive(0, Filter::untagged(), 8).message(), Ok(&b"sent"[..]));
+    }
+}
+
+#[test]
 fn a_starved_peer_resumes_when_anothers_messages_are_consumed() {
     let mut world = world(500, 0);
     let ((greedy, from_greedy), (starved, _)) = (world.connect(1, 0), world.connect(2, 0));
