@@ -18,8 +18,9 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use zerocopy::{FromBytes, IntoBytes};
 
-/// Past this many callers that cannot be admitted yet, the rest wait in the listener's queue.
-const MOST_CALLERS: usize = 128;
+/// Past this many callers that cannot be admitted yet, the rest wait in the listener's queue. It is large because a
+/// peer that does have a slot waits there with them.
+const MOST_CALLERS: usize = 1024;
 
 /// A greeting that has proved the secret, with what came with it.
 pub(super) struct Arrival {
@@ -53,9 +54,15 @@ impl Shm {
     pub(super) fn greet(&mut self, slot: Slot) {
         let Some(channel) = self.channels[slot.index()].as_mut() else { return };
         let mut send = || {
-            let socket = match &mut channel.peer.contact.socket {
+            let contact = &mut channel.peer.contact;
+            let socket = match &mut contact.socket {
                 Some(socket) => socket,
-                none => none.insert(self.watcher.watch(Socket::dial(&channel.address)?, slot)?),
+                none => {
+                    let socket = Socket::dial(&channel.address)?;
+                    // A peer that dies before it answers may leave its listener open in a forked child.
+                    contact.process = socket.process()?.and_then(|process| self.watcher.watch(process, slot).ok());
+                    none.insert(self.watcher.watch(socket, slot)?)
+                }
             };
             let channel_number = (channel.lane.offset as u64).into();
             let proposal =
@@ -67,20 +74,20 @@ impl Shm {
         match send() {
             Ok(()) => channel.is_greeted = true,
             Err(Errno::AGAIN | Errno::TOOMANYREFS) => {}
-            Err(Errno::CONNREFUSED | Errno::CONNRESET | Errno::PIPE | Errno::ACCESS) => {
+            Err(Errno::CONNREFUSED | Errno::CONNRESET | Errno::PIPE | Errno::ACCESS | Errno::SRCH) => {
                 channel.peer.end = Some(Cause::Gone)
             }
             Err(error) => channel.peer.end = Some(system(&error.into())),
         }
     }
 
-    /// The greeting on a socket, if it has come.
+    /// The greeting on a socket, if it has come. It is left there while this process is short of descriptors, since
+    /// its sender may have written messages that it counts as sent.
     fn read_greeting(&self, socket: &Socket) -> Result<Option<Arrival>, Cause> {
         let mut buffer = [0; 256];
-        let (bytes, mut files) = match socket.read(&mut buffer) {
+        let (bytes, mut files) = match socket.peek(&mut buffer) {
             Read::Message(bytes, files) => (bytes, files),
-            Read::Nothing => return Ok(None),
-            Read::OutOfFiles => return Err(system(&Errno::MFILE.into())),
+            Read::Nothing | Read::OutOfFiles => return Ok(None),
             Read::Closed => return Err(Cause::Gone),
         };
         let (greeting, _) = Greeting::read_from_prefix(bytes).map_err(|_| Cause::Protocol)?;
@@ -91,6 +98,7 @@ impl Shm {
         let (segment, doorbell) = files.next().zip(files.next()).ok_or(Cause::Protocol)?;
         let lane = PeerLane::open(segment, greeting.proposal.channel.get()).map_err(|error| system(&error))?;
         let doorbell = PeerDoorbell::open(doorbell).map_err(|error| system(&error))?;
+        socket.skip();
         Ok(Some(Arrival { address, terms, lane, doorbell, process: files.next() }))
     }
 
@@ -99,7 +107,9 @@ impl Shm {
         let Some(channel) = self.channel(slot) else { return };
         channel.peer.allows_cross_memory &= arrival.terms.features.get() & Terms::CROSS_MEMORY != 0;
         (channel.inbound, channel.peer.doorbell) = (Some(arrival.lane), Some(arrival.doorbell));
-        channel.peer.contact.process = process;
+        if let Some(dialled) = std::mem::replace(&mut channel.peer.contact.process, process) {
+            self.watcher.forget(dialled.as_fd());
+        }
         self.wake(slot);
     }
 

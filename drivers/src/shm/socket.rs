@@ -5,6 +5,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -38,6 +39,15 @@ impl Listener {
     }
 }
 
+/// Closing is not enough while a forked child has the socket open: callers would wait in its queue for ever.
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if net::shutdown(&self.0, net::Shutdown::Both).is_ok() {
+            while let Ok(_) | Err(Errno::ACCESS) = self.accept() {}
+        }
+    }
+}
+
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
@@ -48,7 +58,7 @@ impl AsFd for Listener {
 pub(super) enum Read<'a> {
     Nothing,
     Message(&'a [u8], std::vec::IntoIter<OwnedFd>),
-    /// The message's descriptors were dropped, because this process may open no more.
+    /// The message's descriptors did not all come, because this process may open no more.
     OutOfFiles,
     Closed,
 }
@@ -72,6 +82,14 @@ impl Socket {
         Ok(Self { socket, pid: peer.pid() })
     }
 
+    /// A pidfd for the process at the other end, where the kernel gives one; `SRCH` if it has ended.
+    pub fn process(&self) -> Result<Option<OwnedFd>> {
+        match Pid::from_raw(self.pid).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+            Some(Err(Errno::SRCH)) => Err(Errno::SRCH),
+            other => Ok(other.and_then(Result::ok)),
+        }
+    }
+
     pub fn send(&self, bytes: &[u8], files: &[BorrowedFd]) -> Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -80,20 +98,36 @@ impl Socket {
     }
 
     pub fn read<'a>(&self, buffer: &'a mut [u8; 256]) -> Read<'a> {
+        self.receive(buffer, RecvFlags::CMSG_CLOEXEC)
+    }
+
+    /// Reads a message and leaves it, with its descriptors, to be read again.
+    pub fn peek<'a>(&self, buffer: &'a mut [u8; 256]) -> Read<'a> {
+        self.receive(buffer, RecvFlags::CMSG_CLOEXEC | RecvFlags::PEEK)
+    }
+
+    /// Drops the message that was peeked at.
+    pub fn skip(&self) {
+        self.read(&mut [0; 256]);
+    }
+
+    fn receive<'a>(&self, buffer: &'a mut [u8; 256], flags: RecvFlags) -> Read<'a> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        let mut read = || net::recvmsg(self, &mut [IoSliceMut::new(buffer)], &mut control, RecvFlags::CMSG_CLOEXEC);
+        let mut read = || net::recvmsg(self, &mut [IoSliceMut::new(buffer)], &mut control, flags);
         // A peer that closed with something unread shows as one reset, ahead of the messages that it sent.
         let outcome = read().or_else(|error| if error == Errno::CONNRESET { read() } else { Err(error) });
         match outcome {
             Err(Errno::AGAIN | Errno::INTR) => Read::Nothing,
-            Ok(message) if message.flags.contains(ReturnFlags::CTRUNC) => Read::OutOfFiles,
             Ok(message) if message.bytes > 0 => {
                 let mut files = Vec::new();
                 for item in control.drain() {
                     if let RecvAncillaryMessage::ScmRights(rights) = item {
                         files.extend(rights);
                     }
+                }
+                if message.flags.contains(ReturnFlags::CTRUNC) && files.len() < MOST_FILES {
+                    return Read::OutOfFiles;
                 }
                 Read::Message(&buffer[..message.bytes], files.into_iter())
             }
@@ -104,6 +138,12 @@ impl Socket {
     /// Says that nothing more will come, even if a forked child holds the socket open.
     pub fn hang_up(&self) {
         _ = net::shutdown(self, net::Shutdown::Write);
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.hang_up();
     }
 }
 

@@ -1,22 +1,25 @@
 //! One epoll set over the listener and every peer's descriptors, so that a tick costs one system call.
 
 use flitwire_core::link::Slot;
-use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::io::Result;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 /// Stands for the listener, where an event would name a peer.
 pub(super) const LISTENER: Slot = Slot(u32::MAX);
+/// Any more are found at the next tick.
+const MOST_EVENTS: usize = 256;
 
 pub(super) struct Watcher {
     epoll: OwnedFd,
-    events: Vec<epoll::Event>,
+    /// Slots, since the kernel's events can hold pointers and would tie the endpoint to one thread.
+    events: Vec<Slot>,
 }
 
 impl Watcher {
     pub fn new() -> Result<Self> {
-        Ok(Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, events: Vec::with_capacity(256) })
+        Ok(Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, events: Vec::with_capacity(MOST_EVENTS) })
     }
 
     /// Has `slot` reported whenever `file` is readable or closed.
@@ -32,10 +35,13 @@ impl Watcher {
 
     /// Looks, without waiting, for events that [`next`](Self::next) then gives.
     pub fn look(&mut self) {
-        _ = epoll::wait(&self.epoll, spare_capacity(&mut self.events), Some(&Timespec::default()));
+        let mut room = [MaybeUninit::uninit(); MOST_EVENTS];
+        if let Ok((events, _)) = epoll::wait(&self.epoll, &mut room, Some(&Timespec::default())) {
+            self.events.extend(events.iter().map(|event| Slot(event.data.u64() as u32)));
+        }
     }
 
     pub fn next(&mut self) -> Option<Slot> {
-        self.events.pop().map(|event| Slot(event.data.u64() as u32))
+        self.events.pop()
     }
 }
