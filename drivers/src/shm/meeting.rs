@@ -47,6 +47,10 @@ impl Shm {
         }
         self.channels[slot.index()] = Some(channel);
         self.active.push(slot);
+        // Either list may come to hold every channel, and parking or waking a ring must not allocate.
+        let count = self.active.len() + self.parked.len();
+        self.active.reserve(count - self.active.len());
+        self.parked.reserve(count - self.parked.len());
         Ok(())
     }
 
@@ -154,6 +158,9 @@ impl Shm {
             Ok(None) => return self.callers.push(Caller { socket, arrival: None }),
             Err(_) => return self.statistics.foreign += 1,
         };
+        if self.departures.claim_call(&arrival.address) {
+            return;
+        }
         let Some(slot) = self.slot_for(handler, &arrival.address) else {
             return self.callers.push(Caller { socket, arrival: Some(arrival) });
         };

@@ -6,6 +6,7 @@
 mod channel;
 mod claim;
 mod contact;
+mod departures;
 mod direct;
 mod doorbell;
 mod host;
@@ -21,7 +22,7 @@ mod watcher;
 pub use host::host_id;
 
 use channel::Channel;
-use contact::Contact;
+use departures::Departures;
 use doorbell::Doorbell;
 use flitwire_core::Cause;
 use flitwire_core::link::{Activity, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
@@ -31,7 +32,7 @@ use flitwire_pkt::handshake::Terms;
 use flitwire_pkt::record::{Exposure, Head};
 use regions::Regions;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
-use segments::{Lane, Segments};
+use segments::Segments;
 use socket::{Listener, Socket};
 use std::cell::RefCell;
 use std::io;
@@ -66,8 +67,7 @@ pub struct Shm {
     doorbell: Doorbell,
     segments: Segments,
     regions: RefCell<Regions>,
-    /// Lanes that a peer may still be reading after this side has left it.
-    departing: Vec<(Contact, Lane)>,
+    departures: Departures,
     listener: Listener,
     callers: Vec<meeting::Caller>,
     watcher: Watcher,
@@ -94,7 +94,7 @@ impl Shm {
             doorbell: Doorbell::new()?,
             segments: Segments::new(pages)?,
             regions: RefCell::default(),
-            departing: Vec::new(),
+            departures: Departures::default(),
             listener: watcher.watch(Listener::bind(own)?, watcher::LISTENER)?,
             callers: Vec::new(),
             watcher,
@@ -139,11 +139,11 @@ impl Link for Shm {
         channel.lane.producer.ring().control().closed.store(1, Ordering::Release);
         fence(Ordering::SeqCst);
         let target = channel.abandon_pull();
-        let Channel { lane, peer: peer::Peer { contact, .. }, is_greeted, .. } = *channel;
+        let Channel { lane, peer: peer::Peer { contact, doorbell, .. }, address, is_greeted, .. } = *channel;
         contact.files().for_each(|file| self.watcher.forget(file));
         contact.sockets().for_each(Socket::hang_up);
         if is_greeted {
-            self.departing.push((contact, lane));
+            self.departures.add(contact, lane, doorbell.is_none().then_some(address));
         } else {
             self.segments.close_lane(lane);
         }

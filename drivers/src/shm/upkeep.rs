@@ -7,7 +7,7 @@ use flitwire_core::link::{Handler, Slot};
 
 impl Shm {
     pub(super) fn keep_up(&mut self, handler: &mut impl Handler) {
-        let mut has_news = !self.callers.is_empty();
+        let mut has_news = self.departures.note_ends() || !self.callers.is_empty();
         self.watcher.look();
         while let Some(slot) = self.watcher.next() {
             has_news = true;
@@ -87,7 +87,7 @@ impl Shm {
     }
 
     fn reclaim(&mut self) {
-        for (_, lane) in self.departing.extract_if(.., |(contact, _)| contact.has_ended()) {
+        for lane in self.departures.take_ended() {
             self.segments.close_lane(lane);
         }
         if std::mem::take(&mut self.segments.is_short_of_areas) {
