@@ -1,0 +1,157 @@
+//! Two hosts on a real link: network namespaces that the test makes and joins by veth. They end with the test.
+
+mod harness;
+
+use flitwire::{Builder, Endpoint, Error, Offload, Route, Statistics};
+use harness::traffic::*;
+use nix::sched::{CloneFlags, setns, unshare};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::process::{self, Command};
+use std::thread;
+
+struct Host(File);
+
+impl Host {
+    fn new() -> Self {
+        let make = || {
+            unshare(CloneFlags::CLONE_NEWNET).unwrap();
+            Self(File::open("/proc/thread-self/ns/net").unwrap())
+        };
+        thread::spawn(make).join().unwrap()
+    }
+
+    /// Runs `body` on a thread that is in the namespace.
+    fn inside<T: Send>(&self, body: impl FnOnce() -> T + Send) -> T {
+        let enter = || {
+            setns(&self.0, CloneFlags::CLONE_NEWNET).unwrap();
+            body()
+        };
+        thread::scope(|scope| scope.spawn(enter).join().unwrap())
+    }
+
+    fn run(&self, command: &str) {
+        let mut words = command.split_whitespace();
+        let status = self.inside(|| Command::new(words.next().unwrap()).args(words).status().unwrap());
+        assert!(status.success(), "{command}");
+    }
+}
+
+/// Host 1 listens and host 2 calls. Each has the interface `wire`, with addresses that end in its number.
+fn joined_hosts(mtus: [usize; 2]) -> [Host; 2] {
+    let hosts = [Host::new(), Host::new()];
+    let second = format!("/proc/{}/fd/{}", process::id(), hosts[1].0.as_raw_fd());
+    hosts[0].run(&format!("ip link add wire type veth peer name wire netns {second}"));
+    for ((number, host), mtu) in (1..).zip(&hosts).zip(mtus) {
+        host.run("ip link set lo up");
+        host.run(&format!("ip link set wire mtu {mtu} up"));
+        host.run(&format!("ip address add 10.77.0.{number}/24 dev wire"));
+        host.run(&format!("ip address add fd77::{number}/64 dev wire nodad"));
+        host.run(&format!("ip address add fe80::{number}/64 dev wire nodad"));
+    }
+    hosts
+}
+
+/// Has the hosts meet and exchange checked messages, and gives the sum of their statistics.
+fn converse(hosts: &[Host; 2], builder: Builder, listen_at: &str, call_to: &str) -> Statistics {
+    let talk = |mut endpoint: Endpoint, peer| {
+        assert_eq!(endpoint.route(peer).unwrap(), Route::Remote);
+        (0..5).for_each(|_| exchange(&mut endpoint, peer, &[EACH_PROTOCOL.repeat(2), (1380..1480).collect()].concat()));
+        assert_eq!(endpoint.statistics().malformed, 0);
+        endpoint.statistics()
+    };
+    let listen = || {
+        let mut listener = builder.clone().listen(listen_at, "secret").unwrap();
+        let caller = await_caller(&mut listener);
+        talk(listener, caller)
+    };
+    let connect = || {
+        let (mut caller, listener) = builder.clone().connect(call_to, "secret").unwrap();
+        call(&mut caller, listener);
+        talk(caller, listener)
+    };
+    thread::scope(|scope| {
+        let listening = scope.spawn(|| hosts[0].inside(listen));
+        hosts[1].inside(connect) + listening.join().unwrap()
+    })
+}
+
+fn patient() -> Builder {
+    Endpoint::builder().linger(PATIENCE)
+}
+
+/// How many IP fragments the hosts have made.
+fn fragments(hosts: &[Host; 2]) -> u64 {
+    let count = || {
+        let read = |table| std::fs::read_to_string(format!("/proc/thread-self/net/{table}")).unwrap();
+        let (v4, v6) = (read("snmp"), read("snmp6"));
+        let mut rows = v4.lines().map(str::split_whitespace);
+        let v4 = rows.next().unwrap().zip(rows.next().unwrap()).find(|(name, _)| *name == "FragCreates").unwrap().1;
+        let v6 = v6.lines().find_map(|row| row.strip_prefix("Ip6FragCreates")).unwrap();
+        v4.parse::<u64>().unwrap() + v6.trim().parse::<u64>().unwrap()
+    };
+    hosts.iter().map(|host| host.inside(count)).sum()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn frames_fit_the_smaller_mtu_over_ipv4_and_ipv6() {
+    for mtus in [[1500, 1500], [9000, 1500], [1280, 9000]] {
+        let hosts = joined_hosts(mtus);
+        for place in ["10.77.0.1:7000", "[fd77::1]:7000"] {
+            converse(&hosts, patient(), place, place);
+            converse(&hosts, patient().offload(Offload::Off), place, place);
+        }
+        assert_eq!(fragments(&hosts), 0, "at MTUs {mtus:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_listener_is_reached_however_its_place_is_given() {
+    let hosts = joined_hosts([1500; 2]);
+    hosts[0].run("ip address add 10.77.0.11/24 dev wire");
+    for (listen_at, call_to) in [
+        ("0.0.0.0:7000", "10.77.0.1:7000"),
+        ("0.0.0.0:7001", "10.77.0.11:7001"),
+        ("[::]:7002", "[fd77::1]:7002"),
+        ("[::]:7003", "10.77.0.1:7003"),
+        ("wire:7004", "10.77.0.1:7004"),
+        ("[fe80::1%wire]:7005", "[fe80::1%wire]:7005"),
+    ] {
+        converse(&hosts, patient(), listen_at, call_to);
+    }
+    assert_eq!(fragments(&hosts), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_address_leads_to_another_host_unless_only_loopback_is_bound() {
+    let hosts = joined_hosts([1500; 2]);
+    let far = hosts[0].inside(|| shm().bind("0.0.0.0").open().unwrap());
+    assert!(far.address().to_string().contains("@10.77.0.1:"));
+    hosts[1].inside(|| {
+        let error = Endpoint::open().unwrap().insert(&far.address()).unwrap_err();
+        assert!(matches!(error, Error::NoRoute(_)) && error.to_string().contains("FLITWIRE_BIND"), "{error}");
+        assert!(shm().bind("fe80::2%wire").open().unwrap().socket_address().unwrap().is_ipv6());
+        let mut near = shm().bind("wire").open().unwrap();
+        let peer = near.insert(&far.address()).unwrap();
+        pass(&mut near, peer, &mut { far }, MIB);
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn every_message_arrives_when_one_packet_in_twenty_is_lost() {
+    let hosts = joined_hosts([1500; 2]);
+    for host in &hosts {
+        host.run("nft add table inet loss");
+        host.run("nft add chain inet loss input { type filter hook input priority 0 ; }");
+        host.run("nft add rule inet loss input meta l4proto udp numgen random mod 100 < 5 drop");
+    }
+    for (offload, place) in [(Offload::On, "10.77.0.1:7000"), (Offload::Off, "[fd77::1]:7000")] {
+        // A side whose last acknowledgement and farewells are all lost lingers in vain, so the wait is kept short.
+        let builder = patient().offload(offload).linger(PATIENCE / 3);
+        assert!(converse(&hosts, builder, place, place).retransmitted > 0);
+    }
+}
