@@ -91,6 +91,15 @@ impl Channel {
         }
     }
 
+    /// Hands over all that a peer which has stopped writing has left in its ring.
+    pub fn read_ring_to_end(&mut self, slot: Slot, handler: &mut impl Handler) {
+        for _ in 0..flitwire_core::ring::SLOTS {
+            if self.has_record() {
+                self.read_ring(slot, handler);
+            }
+        }
+    }
+
     /// Whether the peer has said that it is leaving.
     pub fn has_peer_left(&self) -> bool {
         self.inbound.as_ref().is_some_and(|inbound| inbound.consumer.ring().control().closed.load(Acquire) != 0)

@@ -42,10 +42,10 @@ impl Shm {
         }
     }
 
-    /// Reads a peer's ring to its end, which one read reaches, and tells the engine that it is gone.
+    /// Reads a peer's ring to its end, and tells the engine that it is gone.
     pub(super) fn report_end(&mut self, handler: &mut impl Handler, slot: Slot, cause: Cause) {
         let Some(channel) = self.channel(slot) else { return };
-        channel.read_ring(slot, handler);
+        channel.read_ring_to_end(slot, handler);
         let cause = if cause == Cause::Gone && channel.has_peer_left() { Cause::Left } else { cause };
         self.statistics.malformed += u64::from(cause == Cause::Protocol);
         handler.lost(slot, cause);

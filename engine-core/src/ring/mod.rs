@@ -13,6 +13,6 @@ pub use memory::{Control, RING_SIZE, Ring, Span};
 pub use producer::Producer;
 
 /// How many records a ring holds.
-const SLOTS: usize = 256;
+pub const SLOTS: usize = 256;
 /// Bulk bodies start on cache lines, so that two records never share one.
 const LINE: usize = 64;

@@ -124,7 +124,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         if !core::mem::take(&mut self.peers[peer].state.is_inject_waiting) {
             self.write_streams(link, peer)?;
         }
-        self.write_sends(link, peer)
+        self.write_sends(link, peer, send::Credit::Fresh)
     }
 
     fn announce_credit(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {

@@ -12,6 +12,14 @@ use flitwire_pkt::record::{Head, Kind};
 /// No link would rather offer a message this short.
 const ALWAYS_EAGER: usize = 512;
 
+/// Whether a grant of credit may be waiting unread. If so, a message that lacks credit waits one poll rather than
+/// being offered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Credit {
+    Fresh,
+    Stale,
+}
+
 /// The head of a `MESSAGE` or an `OFFER`.
 #[inline(always)]
 pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
@@ -88,25 +96,25 @@ impl<B: Buffer> Transfers<'_, B> {
         let sends = &mut self.peers[peer].state.sends;
         let is_first = sends.is_empty();
         sends.push(&mut self.operations.all, index);
-        if !is_first || self.write_sends(link, peer).is_none() {
+        if !is_first || self.write_sends(link, peer, Credit::Stale).is_none() {
             self.needy.add(peer);
         }
     }
 
     /// Starts queued sends in order; `None` if one is left.
-    pub(super) fn write_sends(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+    pub(super) fn write_sends(&mut self, link: &mut impl Link, peer: Slot, mut credit: Credit) -> Option<()> {
         while let Some(index) = self.peers[peer].state.sends.first() {
             let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
-            let credit_left = session.credit.checked_sub(Amount::for_message(send.length));
-            match credit_left.filter(|_| send.length <= ALWAYS_EAGER || !link.prefers_offer(peer, &send.buffer)) {
-                Some(left) => {
+            let prefers_offer = send.length > ALWAYS_EAGER && link.prefers_offer(peer, &send.buffer);
+            match session.credit.checked_sub(Amount::for_message(send.length)) {
+                Some(left) if !prefers_offer => {
                     let head = labelled(Kind::MESSAGE, send.length as u32, send.envelope.label());
                     send.moved = link.write(peer, head, &send.buffer, Portion::Prefix)?;
-                    send.stage = Stage::Writing;
-                    session.credit = left;
+                    (send.stage, session.credit, credit) = (Stage::Writing, left, Credit::Stale);
                     self.finish_message(link, peer)?;
                 }
-                None => self.write_offer(link, peer, index)?,
+                None if !prefers_offer && credit == Credit::Stale => return None,
+                _ => self.write_offer(link, peer, index)?,
             }
         }
         Some(())
