@@ -32,6 +32,12 @@ impl<'m, T> Slab<'m, T> {
     /// Panics if the slab is full.
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Index {
+        self.insert_with(|| value)
+    }
+
+    /// Makes the value only once nothing can panic, so that it goes straight to its entry and not by the stack.
+    #[inline(always)]
+    pub fn insert_with(&mut self, value: impl FnOnce() -> T) -> Index {
         if self.vacant == NONE {
             self.extend();
         }
@@ -39,7 +45,7 @@ impl<'m, T> Slab<'m, T> {
         let entry = &mut self.entries[index as usize];
         self.vacant = entry.links.next;
         // A vacant entry holds nothing to drop; saying so keeps the check off the fast path.
-        core::mem::forget(entry.value.replace(value));
+        core::mem::forget(entry.value.replace(value()));
         index
     }
 

@@ -10,8 +10,7 @@ use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use flitwire_pkt::record::Head;
-use zerocopy::transmute;
+use flitwire_pkt::record::{Head, Kind};
 
 /// The bytes that one ring takes, with its own small bulk area.
 pub const RING_SIZE: usize = size_of::<Layout>();
@@ -70,7 +69,8 @@ impl Span {
     /// The ring that starts at `offset`; `None` if that is misaligned or out of bounds.
     pub fn ring(self, offset: usize) -> Option<Ring> {
         let fits = offset.is_multiple_of(align_of::<Layout>()) && offset.checked_add(RING_SIZE)? <= self.len;
-        (fits && self.len <= u32::MAX as usize).then_some(Ring { span: self, offset })
+        (fits && self.len <= u32::MAX as usize)
+            .then_some(Ring { layout: self.start.as_ptr().wrapping_add(offset).cast(), span: self })
     }
 
     #[inline(always)]
@@ -82,15 +82,18 @@ impl Span {
 /// One ring in a [`Span`].
 #[derive(Clone, Copy)]
 pub struct Ring {
+    layout: *const Layout,
     span: Span,
-    offset: usize,
 }
+
+// SAFETY: as for `Span`.
+unsafe impl Send for Ring {}
 
 /// Borrows a field of the layout that is made of atomics and cells.
 macro_rules! field {
     ($ring:expr, $($field:tt)+) => {
         // SAFETY: `Span::ring` checked that a layout fits here, and any bits are valid for its atomics and cells.
-        unsafe { &(*$ring.span.start.as_ptr().add($ring.offset).cast::<Layout>()).$($field)+ }
+        unsafe { &(*$ring.layout).$($field)+ }
     };
 }
 
@@ -118,7 +121,8 @@ impl Ring {
     }
 
     pub(super) fn own_bulk(&self) -> Range<usize> {
-        self.offset + RING_SIZE - OWN_BULK..self.offset + RING_SIZE
+        let end = self.layout.addr() - self.span.start.addr().get() + RING_SIZE;
+        end - OWN_BULK..end
     }
 
     /// Makes the ring empty, with record `first` the next to come.
@@ -135,7 +139,7 @@ impl Ring {
 
     /// Publishes a record: a short body in its slot, a longer one at `bulk_offset`.
     #[inline(always)]
-    pub(super) fn write(&mut self, number: u32, mut head: Head, body: &[u8], bulk_offset: usize) {
+    pub(super) fn write(&mut self, number: u32, head: Head, body: &[u8], bulk_offset: usize) {
         let slot = self.slot(number);
         let place = match body.len() {
             ..=UNCUT => slot.body.get().cast(),
@@ -143,10 +147,10 @@ impl Ring {
         };
         // SAFETY: the place is in bounds, and the consumer has finished with it or the producer would not be here.
         copy(unsafe { slice::from_raw_parts_mut(place, body.len()) }, body);
-        head.length.set(body.len() as u16);
-        let words: [u64; 2] = transmute!(head);
-        slot.head[0].store(words[0], Relaxed);
-        slot.head[1].store(words[1], Relaxed);
+        // Built in a register: reading the head back as a word would wait for every store before it.
+        let (kind, flags, argument) = (u64::from(head.kind.0), u64::from(head.flags), u64::from(head.argument.get()));
+        slot.head[0].store(kind | flags << 8 | (body.len() as u64) << 16 | argument << 32, Relaxed);
+        slot.head[1].store(head.word.get(), Relaxed);
         // Pairs with the load in `read`.
         slot.stamp.store(u64::from(number) | (bulk_offset as u64) << 32, Release);
     }
@@ -164,8 +168,9 @@ impl Ring {
         if stamp as u32 != number {
             return None;
         }
-        let head: Head = transmute!([slot.head[0].load(Relaxed), slot.head[1].load(Relaxed)]);
-        let length = usize::from(head.length.get());
+        let (fields, word) = (slot.head[0].load(Relaxed), slot.head[1].load(Relaxed));
+        let head = Head { flags: (fields >> 8) as u8, ..Head::new(Kind(fields as u8), (fields >> 32) as u32, word) };
+        let length = usize::from((fields >> 16) as u16);
         let place =
             if length <= UNCUT { Some(slot.body.get().cast()) } else { self.span.at((stamp >> 32) as usize, length) };
         // SAFETY: the place is in bounds, and the producer leaves it alone until `consumed` passes it. One that does

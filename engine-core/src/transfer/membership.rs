@@ -155,9 +155,8 @@ impl<B: Buffer> Transfers<'_, B> {
         for list in lists.into_iter().chain([&mut session.sends]) {
             while let Some(index) = list.pop(&mut self.operations.all) {
                 let operation = &self.operations.all[index];
-                let has_all =
-                    matches!(operation.stage, Stage::Replying { .. }) && operation.moved == operation.wanted();
-                self.operations.end(index, (!has_all).then_some(cause));
+                let has_all = operation.stage == Stage::Replying && operation.moved == operation.wanted();
+                if has_all { self.operations.end(index) } else { self.operations.fail(index, cause) }
             }
         }
         self.end_directed_receives(slot, cause);
@@ -169,11 +168,11 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         for index in 0..self.operations.all.extent() {
             if let Some(receive) = self.operations.all.get(index)
-                && matches!(receive.stage, Stage::Posted { .. })
+                && receive.stage == Stage::Posted
                 && receive.pattern().is_only_for(slot)
             {
                 self.posted.remove(&mut self.operations.all, index);
-                self.operations.end(index, Some(cause));
+                self.operations.fail(index, cause);
             }
         }
     }

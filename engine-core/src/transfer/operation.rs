@@ -2,12 +2,12 @@
 
 use crate::link::Ticket;
 use crate::matching::{Envelope, Pattern, Posting};
-use crate::memory::{Arena, Index, List, Slab, copy};
+use crate::memory::{Arena, FixedVec, Index, List, Slab, copy};
 use crate::{Buffer, Cause, Completion, Direction, Failure, PeerId, Token};
 use flitwire_pkt::record::Exposure;
 
 /// Where an operation is. Each stage has its list, named here by the field of `Session` that holds it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     /// A send that has not begun: `sends`.
     Queued,
@@ -15,27 +15,33 @@ pub(super) enum Stage {
     Writing,
     /// A send that waits for its receiver: `waiting`.
     Offered,
-    /// A send whose receiver has asked for `wanted` bytes: `streams`.
-    Streaming { ticket: Ticket, wanted: usize },
+    /// A send whose receiver has asked for its bytes: `streams`.
+    Streaming,
     /// A receive that waits for a match: in `Posted`.
-    Posted { mask: Envelope },
+    Posted,
     /// A receive that is matched, and whose bytes are on their way: `waiting`.
     Filling,
     /// A receive that reads from the sender's memory: `pulls`.
-    Pulling { ticket: Ticket, source: Exposure },
+    Pulling,
     /// A receive that owes its sender an `ACCEPT` or, if it has all it wants, a `DONE`: `replies`.
-    Replying { ticket: Ticket },
+    Replying,
     /// A receive whose `ACCEPT` is written: `waiting`.
     Accepted,
     /// In the queue of completions.
-    Ended(Option<Cause>),
+    Ended,
+    /// In the queue of completions, because its peer was lost.
+    Failed,
 }
 
+/// Only plain words, which are written and read one by one. A copy of several at once would have to wait for every
+/// store before it, those to the ring included.
 pub(super) struct Operation<B> {
     pub buffer: B,
     pub token: Token,
     /// The message's; for a posted receive, the one that it wants.
     pub envelope: Envelope,
+    /// For a posted receive, the bits of the envelope that have to match.
+    pub mask: Envelope,
     pub peer: PeerId,
     /// The length of the whole message.
     pub length: usize,
@@ -65,19 +71,38 @@ impl<B: Buffer> Operation<B> {
 impl<B> Posting for Operation<B> {
     #[inline(always)]
     fn pattern(&self) -> Pattern {
-        let Stage::Posted { mask } = self.stage else { unreachable!("only posted receives are matched") };
-        Pattern { wanted: self.envelope, mask }
+        Pattern { wanted: self.envelope, mask: self.mask }
     }
+}
+
+/// What only some operations need, kept apart so that the others need not write it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Details {
+    /// The peer's name for its side of a rendezvous.
+    pub ticket: Ticket,
+    /// Where a pulling receive reads from.
+    pub source: Exposure,
+    /// How many bytes a streaming send was asked for.
+    pub requested: usize,
+    /// Why it failed.
+    cause: Option<Cause>,
 }
 
 pub(super) struct Operations<'m, B> {
     pub all: Slab<'m, Operation<B>>,
     ended: List,
+    details: FixedVec<'m, Details>,
 }
 
 impl<'m, B: Buffer> Operations<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
-        Self { all: Slab::new(arena, capacity), ended: List::default() }
+        Self { all: Slab::new(arena, capacity), ended: List::default(), details: arena.vec(capacity) }
+    }
+
+    #[inline]
+    pub fn details(&mut self, index: Index) -> &mut Details {
+        self.details.grow_to(index as usize + 1, Details::default);
+        &mut self.details[index as usize]
     }
 
     /// Gives an operation that is in no list its next stage, and puts it in that stage's list.
@@ -89,21 +114,30 @@ impl<'m, B: Buffer> Operations<'m, B> {
 
     /// Queues the completion of an operation that is in no list.
     #[inline(always)]
-    pub fn end(&mut self, index: Index, cause: Option<Cause>) {
-        self.all[index].stage = Stage::Ended(cause);
+    pub fn end(&mut self, index: Index) {
+        self.all[index].stage = Stage::Ended;
         self.ended.push(&mut self.all, index);
+    }
+
+    /// Likewise, for one whose peer is lost.
+    pub fn fail(&mut self, index: Index, cause: Cause) {
+        self.end(index);
+        self.all[index].stage = Stage::Failed;
+        self.details(index).cause = Some(cause);
     }
 
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
         let index = self.ended.pop(&mut self.all)?;
-        let operation = self.all.remove(index);
-        let (length, result) = match (operation.stage, operation.wanted()) {
-            (Stage::Ended(Some(cause)), _) => (0, Err(Failure::PeerLost(cause))),
+        let operation = &self.all[index];
+        let cause = if operation.stage == Stage::Failed { self.details[index as usize].cause } else { None };
+        let (length, result) = match (cause, operation.wanted()) {
+            (Some(cause), _) => (0, Err(Failure::PeerLost(cause))),
             (_, wanted) if wanted < operation.length => (wanted, Err(Failure::Truncated { sent: operation.length })),
             (_, wanted) => (wanted, Ok(())),
         };
-        let Operation { buffer, token, envelope, peer, direction, .. } = operation;
+        let Operation { token, envelope, peer, direction, .. } = *operation;
+        let buffer = self.all.remove(index).buffer;
         Some(Completion { token, buffer, direction, peer, label: envelope.label(), length, result })
     }
 }

@@ -32,15 +32,16 @@ impl<B: Buffer> Transfers<'_, B> {
             }
             self.peers[source.slot].state.is_awaited = true;
         }
-        let index = self.operations.all.insert(Operation {
+        let index = self.operations.all.insert_with(|| Operation {
             buffer,
             token,
             envelope: pattern.wanted,
+            mask: pattern.mask,
             peer: filter.source.unwrap_or(PeerId { slot: Slot(0), generation: 0 }),
             length: 0,
             moved: 0,
             direction: Direction::Receive,
-            stage: Stage::Posted { mask: pattern.mask },
+            stage: Stage::Posted,
         });
         match stored {
             Some(message) => self.take_stored(index, message),
@@ -62,7 +63,7 @@ impl<B: Buffer> Transfers<'_, B> {
     fn end_or_await(&mut self, peer: Slot, index: Index) {
         let receive = &self.operations.all[index];
         if receive.moved == receive.length {
-            self.operations.end(index, None);
+            self.operations.end(index);
         } else {
             let session = &mut self.peers[peer].state;
             session.inbound = Inbound::Receive(index);
@@ -148,7 +149,7 @@ impl<B: Buffer> Transfers<'_, B> {
         if missing == 0 {
             session.inbound = Inbound::Between;
             session.waiting.remove(&mut self.operations.all, index);
-            self.operations.end(index, None);
+            self.operations.end(index);
         }
         Some(())
     }

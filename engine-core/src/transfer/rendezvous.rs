@@ -4,7 +4,7 @@
 //! the sender streams `DATA`.
 
 use super::credit::Amount;
-use super::operation::{Operation, Stage};
+use super::operation::{Details, Operation, Stage};
 use super::receive::envelope_of;
 use super::send::labelled;
 use super::store::Content;
@@ -35,14 +35,14 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// The send that a ticket from `peer` names, if it really is on offer to that peer.
     pub(super) fn offer_to(&self, peer: Slot, ticket: Ticket) -> Option<&Operation<B>> {
-        self.operations.all.get(ticket.0).filter(|send| matches!(send.stage, Stage::Offered) && send.peer.slot == peer)
+        self.operations.all.get(ticket.0).filter(|send| send.stage == Stage::Offered && send.peer.slot == peer)
     }
 
     /// A `DONE` record.
     pub(super) fn done(&mut self, peer: Slot, ticket: Ticket) -> Option<()> {
         self.offer_to(peer, ticket)?;
         self.peers[peer].state.waiting.remove(&mut self.operations.all, ticket.0);
-        self.operations.end(ticket.0, None);
+        self.operations.end(ticket.0);
         Some(())
     }
 
@@ -50,10 +50,11 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn accepted(&mut self, peer: Slot, ticket: Ticket, wanted: u64, body: &[u8]) -> Option<()> {
         let length = self.offer_to(peer, ticket)?.length;
         let wanted = usize::try_from(wanted).ok().filter(|&wanted| wanted <= length)?;
-        let stage = Stage::Streaming { ticket: Ticket(u32::from_le_bytes(body.try_into().ok()?)), wanted };
+        let details = self.operations.details(ticket.0);
+        (details.ticket, details.requested) = (Ticket(u32::from_le_bytes(body.try_into().ok()?)), wanted);
         let session = &mut self.peers[peer].state;
         session.waiting.remove(&mut self.operations.all, ticket.0);
-        self.operations.advance(ticket.0, stage, &mut session.streams);
+        self.operations.advance(ticket.0, Stage::Streaming, &mut session.streams);
         self.needy.add(peer);
         Some(())
     }
@@ -62,8 +63,8 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn write_streams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         let streams = &mut self.peers[peer].state.streams;
         while let Some(index) = streams.first() {
+            let Details { ticket, requested: wanted, .. } = *self.operations.details(index);
             let send = &mut self.operations.all[index];
-            let Stage::Streaming { ticket, wanted } = send.stage else { unreachable!("streams are streaming") };
             if send.moved < wanted {
                 let head = Head::new(Kind::DATA, ticket.0, send.moved as u64);
                 send.moved += link.write(peer, head, &send.buffer[send.moved..wanted], Portion::Prefix)?;
@@ -72,7 +73,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 return None;
             }
             streams.pop(&mut self.operations.all);
-            self.operations.end(index, None);
+            self.operations.end(index);
         }
         Some(())
     }
@@ -95,8 +96,10 @@ impl<B: Buffer> Transfers<'_, B> {
 
     pub(super) fn take_offer(&mut self, index: Index, envelope: Envelope, ticket: Ticket, offer: Offer) {
         self.pair(index, envelope, offer.length.get() as usize);
+        let details = self.operations.details(index);
+        (details.ticket, details.source) = (ticket, offer.source);
         let pulls = &mut self.peers[envelope.peer()].state.pulls;
-        self.operations.advance(index, Stage::Pulling { ticket, source: offer.source }, pulls);
+        self.operations.advance(index, Stage::Pulling, pulls);
         self.needy.add(envelope.peer());
     }
 
@@ -105,8 +108,8 @@ impl<B: Buffer> Transfers<'_, B> {
         let session = &mut self.peers[peer].state;
         let mut budget = PULL_BUDGET;
         while let Some(index) = session.pulls.first().filter(|_| budget > 0) {
+            let Details { ticket, source, .. } = *self.operations.details(index);
             let receive = &mut self.operations.all[index];
-            let Stage::Pulling { ticket, source } = receive.stage else { unreachable!("pulls are pulling") };
             let (offset, wanted) = (receive.moved, receive.wanted());
             if offset < wanted {
                 #[allow(unsafe_code)]
@@ -126,7 +129,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 }
             }
             session.pulls.pop(&mut self.operations.all);
-            self.operations.advance(index, Stage::Replying { ticket }, &mut session.replies);
+            self.operations.advance(index, Stage::Replying, &mut session.replies);
         }
     }
 
@@ -135,12 +138,12 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn write_replies(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         let session = &mut self.peers[peer].state;
         while let Some(index) = session.replies.first() {
+            let ticket = self.operations.details(index).ticket;
             let receive = &self.operations.all[index];
-            let Stage::Replying { ticket } = receive.stage else { unreachable!("replies are replying") };
             if receive.moved == receive.wanted() {
                 link.write(peer, Head::new(Kind::DONE, ticket.0, 0), &[], Portion::Whole)?;
                 session.replies.pop(&mut self.operations.all);
-                self.operations.end(index, None);
+                self.operations.end(index);
             } else {
                 let head = Head::new(Kind::ACCEPT, ticket.0, receive.wanted() as u64);
                 link.write(peer, head, &index.to_le_bytes(), Portion::Whole)?;
@@ -154,7 +157,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// A `DATA` record.
     pub(super) fn data(&mut self, peer: Slot, ticket: Ticket, offset: u64, body: &[u8]) -> Option<()> {
         let receive = self.operations.all.get(ticket.0)?;
-        if !matches!(receive.stage, Stage::Accepted) || receive.peer.slot != peer || receive.moved as u64 != offset {
+        if receive.stage != Stage::Accepted || receive.peer.slot != peer || receive.moved as u64 != offset {
             return None;
         }
         self.peers[peer].state.inbound = Inbound::Stream(ticket.0);

@@ -80,11 +80,20 @@ impl<B: Buffer> Transfers<'_, B> {
         if !is_written && let Err(error) = self.connect(link, peer.slot) {
             return Err(Refused { error, buffer });
         }
-        let (envelope, length, direction) = (Envelope::new(peer.slot, label), buffer.len(), Direction::Send);
-        let send = Operation { buffer, token, envelope, peer, length, moved: 0, direction, stage: Stage::Queued };
-        let index = self.operations.all.insert(send);
+        let envelope = Envelope::new(peer.slot, label);
+        let index = self.operations.all.insert_with(|| Operation {
+            length: buffer.len(),
+            buffer,
+            token,
+            envelope,
+            mask: envelope,
+            peer,
+            moved: 0,
+            direction: Direction::Send,
+            stage: Stage::Queued,
+        });
         if is_written {
-            self.operations.end(index, None);
+            self.operations.end(index);
         } else {
             self.queue(link, peer.slot, index);
         }
@@ -125,12 +134,12 @@ impl<B: Buffer> Transfers<'_, B> {
         let sends = &mut self.peers[peer].state.sends;
         let Some(index) = sends.first() else { return Some(()) };
         let send = &mut self.operations.all[index];
-        if matches!(send.stage, Stage::Writing) {
+        if send.stage == Stage::Writing {
             while send.moved < send.length {
                 send.moved += link.write(peer, Head::MORE, &send.buffer[send.moved..], Portion::Prefix)?;
             }
             sends.pop(&mut self.operations.all);
-            self.operations.end(index, None);
+            self.operations.end(index);
         }
         Some(())
     }
