@@ -4,7 +4,7 @@ use crate::link::{Activity, Link, Slot, Statistics};
 use crate::loopback::Loopback;
 use crate::memory::{Arena, WorkList};
 use crate::network::{Clock, Device, Network};
-use crate::transfer::Transfers;
+use crate::transfer::{SHORT, Transfers};
 use crate::{Buffer, Completion, Error, Filter, Label, Limits, PeerId, Refused, Route, Token};
 use flitwire_pkt::{Address, Locator, Secret};
 
@@ -102,12 +102,35 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     /// Sends a copy of a short message now or not at all. It has no completion.
     #[inline(always)]
     pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
+        if let (Ok(Route::Local), Some(local)) = (self.route(peer), &mut self.local)
+            && message.len() <= SHORT
+            && self.transfers.write_now(local, peer.slot, label, message).is_some()
+        {
+            local.flush(peer.slot);
+            return Ok(());
+        }
+        self.inject_anyhow(peer, label, message)
+    }
+
+    #[inline(never)]
+    fn inject_anyhow(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
         on_link!(self, self.route(peer)?, |link| self.transfers.inject(link, peer.slot, label, message))
     }
 
     /// Sends a message of any length, after all that were sent to that peer before it.
     #[inline(always)]
     pub fn send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        let outcome = match (self.route(peer), &mut self.local) {
+            (Ok(Route::Local), Some(local)) if buffer.len() <= SHORT => {
+                self.transfers.send_express(local, peer, label, buffer, token)
+            }
+            _ => Err(buffer),
+        };
+        outcome.or_else(|buffer| self.send_anyhow(peer, label, buffer, token))
+    }
+
+    #[inline(never)]
+    fn send_anyhow(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
         match self.route(peer) {
             Ok(route) => on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token)),
             Err(error) => Err(Refused { error, buffer }),
@@ -117,6 +140,13 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     /// Posts a receive for the earliest message that `filter` accepts.
     #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.transfers
+            .receive_express(filter, buffer, token)
+            .or_else(|buffer| self.receive_anyhow(filter, buffer, token))
+    }
+
+    #[inline(never)]
+    fn receive_anyhow(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
         if let Some(source) = filter.source {
             match self.route(source) {
                 // A local connection shows the peer's death. A failure to make one shows when the receive is posted.
@@ -185,9 +215,11 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
 
     /// Whether dropping the engine now would cut no transfer short. If not, polling gets it there.
     pub fn settle(&mut self) -> bool {
-        self.transfers.peers.slots().fold(true, |so_far, slot| {
-            on_link!(self, self.transfers.peers[slot].route, |link| self.transfers.settle(link, slot)) && so_far
-        })
+        let mut is_settled = true;
+        for slot in self.transfers.peers.slots() {
+            is_settled &= on_link!(self, self.transfers.peers[slot].route, |link| self.transfers.settle(link, slot));
+        }
+        is_settled
     }
 
     /// Counts of the unusual.

@@ -1,6 +1,7 @@
 //! How a sender labels a message, and how a receiver says which messages it wants.
 
 use crate::PeerId;
+use crate::matching::Pattern;
 
 /// A number that the sender gives a message and that receives are matched against. All 64 bits are the user's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,5 +62,10 @@ impl Filter {
     #[must_use]
     pub fn from(self, peer: PeerId) -> Self {
         Self { source: Some(peer), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pattern(self) -> Pattern {
+        Pattern::new(self.label, self.ignored, self.source.map(|peer| peer.slot))
     }
 }

@@ -13,6 +13,11 @@ pub struct PeerId {
     pub(crate) generation: u32,
 }
 
+impl PeerId {
+    /// Stands in for the sender of a message that has not come.
+    pub(crate) const NONE: Self = Self { slot: Slot(0), generation: 0 };
+}
+
 /// How a peer is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {

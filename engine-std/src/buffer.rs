@@ -20,8 +20,8 @@ pub struct Buffer {
     /// This many bytes are initialised.
     len: usize,
     capacity: usize,
-    /// The region that the bytes are a part of; with `None`, they are the parts of a `Vec`.
-    region: Option<Arc<SharedRegion>>,
+    /// An `Arc` of the region that the bytes are a part of; with `None`, they are the parts of a `Vec`.
+    region: Option<NonNull<SharedRegion>>,
 }
 
 // SAFETY: a buffer is the only owner of its bytes, as a `Vec` is.
@@ -45,7 +45,7 @@ impl Buffer {
         let cut = |index| {
             // SAFETY: the region holds `count` strides, and each buffer has its own.
             let start = unsafe { region.as_ptr().add(index * stride) };
-            Self { start, len, capacity: len, region: Some(Arc::clone(&region)) }
+            Self { start, len, capacity: len, region: NonNull::new(Arc::into_raw(Arc::clone(&region)).cast_mut()) }
         };
         let buffers = (0..count).map(cut).collect();
         Ok((region, buffers))
@@ -131,12 +131,20 @@ impl Default for Buffer {
 }
 
 impl Drop for Buffer {
-    #[inline]
+    /// Passes the parts on by value, so that a buffer which might be dropped can still live in registers.
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.region.is_none() {
-            // SAFETY: these are the parts of a vector, and they are not used again.
-            drop(unsafe { Vec::from_raw_parts(self.start.as_ptr(), self.len, self.capacity) });
+        #[inline(never)]
+        unsafe fn free(start: NonNull<u8>, capacity: usize, region: Option<NonNull<SharedRegion>>) {
+            match region {
+                // SAFETY: the pointer came from `Arc::into_raw`, and stands for this buffer's reference.
+                Some(region) => drop(unsafe { Arc::from_raw(region.as_ptr()) }),
+                // SAFETY: these are the parts of a vector.
+                None => drop(unsafe { Vec::from_raw_parts(start.as_ptr(), 0, capacity) }),
+            }
         }
+        // SAFETY: the parts are this buffer's own, and are not used again.
+        unsafe { free(self.start, self.capacity, self.region) };
     }
 }
 

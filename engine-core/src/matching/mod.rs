@@ -72,7 +72,8 @@ impl Pattern {
             && (envelope.origin ^ self.wanted.origin) & self.mask.origin == 0
     }
 
-    pub fn is_only_for(&self, peer: Slot) -> bool {
-        self.mask.origin == u32::MAX && self.wanted.peer() == peer
+    /// The one peer that it accepts messages from, if there is only one.
+    pub fn source(&self) -> Option<Slot> {
+        (self.mask.origin == u32::MAX).then(|| self.wanted.peer())
     }
 }

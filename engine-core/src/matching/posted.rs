@@ -54,6 +54,14 @@ impl<'m> Posted<'m> {
         self.recent.push(receives, index);
     }
 
+    /// False only if no receive here accepts `envelope`.
+    #[inline(always)]
+    pub fn may_take(&self, envelope: Envelope) -> bool {
+        let has_queue = |(number, class): (usize, &Class)| self.queues.get(envelope.key(class.mask, number)).is_some();
+        !self.recent.is_empty()
+            || self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
+    }
+
     /// Takes out the earliest receive that accepts `envelope`.
     #[inline(always)]
     pub fn take<T: Posting>(&mut self, receives: &mut Slab<T>, envelope: Envelope) -> Option<Index> {

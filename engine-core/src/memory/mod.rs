@@ -4,6 +4,7 @@
 mod arena;
 mod blocks;
 mod copy;
+mod fifo;
 mod list;
 mod slab;
 mod table;
@@ -15,6 +16,7 @@ pub use arena::Arena;
 pub(crate) use arena::FixedVec;
 pub(crate) use blocks::Blocks;
 pub(crate) use copy::copy;
+pub(crate) use fifo::Fifo;
 pub(crate) use list::{Index, Linked, Links, List, NONE};
 pub(crate) use slab::Slab;
 pub(crate) use table::{Key, Table};

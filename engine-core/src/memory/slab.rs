@@ -19,7 +19,7 @@ impl<'m, T> Slab<'m, T> {
         Self { entries: arena.vec(capacity.min(NONE as usize)), vacant: NONE }
     }
 
-    #[inline(always)]
+    #[cfg(test)]
     pub fn is_full(&self) -> bool {
         self.vacant == NONE && self.entries.len() == self.entries.capacity()
     }

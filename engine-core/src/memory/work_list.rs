@@ -18,7 +18,7 @@ impl<'m> WorkList<'m> {
         self.slots.is_empty()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn add(&mut self, slot: Slot) {
         self.is_listed.grow_to(slot.index() + 1, || false);
         if !core::mem::replace(&mut self.is_listed[slot.index()], true) {

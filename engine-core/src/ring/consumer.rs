@@ -9,7 +9,7 @@ use flitwire_pkt::record::Head;
 /// The position is reported once in this many short records, so that its cache line seldom moves.
 const REPORT_EVERY: u32 = 32;
 
-/// How much one call takes, counting each record as at least a 256th of this.
+/// One call takes no more once it has taken this much, so that credit goes back in time.
 const BYTES_PER_DRAIN: usize = 256 << 10;
 
 /// The producer wrote a record whose body lies outside the shared memory.
@@ -50,16 +50,19 @@ impl Consumer {
     /// Hands the waiting records to `take`. It stops after a while, so that a busy producer cannot hold it.
     #[inline(always)]
     pub fn drain(&mut self, mut take: impl FnMut(Head, &[u8])) -> Result<(), Corrupt> {
-        let mut budget = BYTES_PER_DRAIN;
-        while budget > 0 {
+        let mut bulk_bytes = 0;
+        for _ in 0..SLOTS {
             let Some((head, body)) = self.ring.read(self.next) else { break };
             let body = body.ok_or(Corrupt)?;
             self.next = self.next.wrapping_add(1);
             take(head, body);
-            budget = budget.saturating_sub(BYTES_PER_DRAIN / SLOTS + body.len());
             if body.len() > UNCUT || self.next.is_multiple_of(REPORT_EVERY) {
                 // Pairs with the load in the producer's `catch_up`.
                 self.ring.consumed().store(self.next, Release);
+                bulk_bytes += body.len();
+                if bulk_bytes >= BYTES_PER_DRAIN {
+                    break;
+                }
             }
         }
         Ok(())

@@ -59,7 +59,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Connects to a peer on its first use.
-    #[inline(never)]
+    #[inline]
     pub fn connect(&mut self, link: &mut impl Link, slot: Slot) -> Result<(), Error> {
         if self.peers[slot].status == Status::Unconnected {
             match link.connect(slot, &self.peers[slot].address) {
@@ -84,6 +84,7 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
+    #[cold]
     fn open(&mut self, slot: Slot) {
         let peer = &mut self.peers[slot];
         peer.status = Status::Connected;
@@ -101,6 +102,8 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     pub fn remove(&mut self, link: &mut impl Link, slot: Slot) {
+        // They take the id from the table as they move, so they move while it is valid.
+        self.empty_express_receives();
         self.peers.retire_id(slot);
         let status = match self.peers[slot].status {
             Status::Connected => Status::Leaving,
@@ -166,10 +169,11 @@ impl<B: Buffer> Transfers<'_, B> {
         if !core::mem::take(&mut self.peers[slot].state.is_awaited) {
             return;
         }
+        self.empty_express_receives();
         for index in 0..self.operations.all.extent() {
             if let Some(receive) = self.operations.all.get(index)
                 && receive.stage == Stage::Posted
-                && receive.pattern().is_only_for(slot)
+                && receive.pattern().source() == Some(slot)
             {
                 self.posted.remove(&mut self.operations.all, index);
                 self.operations.fail(index, cause);

@@ -5,6 +5,7 @@
 //! else; whatever has to be written in answer waits for [`Transfers::serve`].
 
 mod credit;
+mod express;
 mod membership;
 mod operation;
 mod receive;
@@ -16,12 +17,16 @@ use crate::link::{Handler, Link, Portion, Slot, Statistics, Ticket};
 use crate::matching::Posted;
 use crate::memory::{Arena, Index, List, WorkList};
 use crate::peers::{Peers, Status};
-use crate::{Buffer, Cause, Completion, Limits};
+use crate::{Buffer, Cause, Error, Limit, Limits};
 use credit::{Account, Amount, Pools};
 use flitwire_pkt::Address;
 use flitwire_pkt::record::{Head, Kind};
 use operation::Operations;
 use store::Store;
+
+/// Messages up to this long cost no byte credit and fit a ring's slot, so the code for them is small enough to be
+/// inlined into its callers.
+pub(crate) const SHORT: usize = credit::FREE_BYTES;
 
 /// Where a peer's next `MORE` record belongs.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,6 +74,9 @@ pub(crate) struct Transfers<'m, B> {
     /// The peers that [`serve`](Self::serve) has something to do for.
     pub needy: WorkList<'m>,
     pub statistics: Statistics,
+    /// How many more operations may be accepted.
+    room: usize,
+    express: express::Express<B>,
     operations: Operations<'m, B>,
     posted: Posted<'m>,
     store: Store<'m>,
@@ -84,6 +92,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             peers: Peers::new(arena, limits.peers, own.instance.0 as u32),
             needy: WorkList::new(arena, limits.peers),
             statistics: Statistics::default(),
+            room: limits.operations,
+            express: express::Express::default(),
             operations: Operations::new(arena, limits.operations),
             posted: Posted::new(arena, limits.operations),
             store: pools.store(arena, limits.peers),
@@ -97,9 +107,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         &self.own
     }
 
-    #[inline(always)]
-    pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        self.operations.next_completion()
+    fn check_room(&self) -> Result<(), Error> {
+        if self.room == 0 { Err(Error::LimitReached(Limit::Operations)) } else { Ok(()) }
     }
 
     /// Does what can be done for `peer` now, and gives whether more remains.
@@ -145,9 +154,17 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         }
     }
 
-    /// Any record but a message that starts between others; `None` if the peer has broken the protocol.
     #[inline(never)]
-    fn other_record(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
+    fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
+        if self.record_express(peer, head, body).or_else(|| self.dispatch(peer, head, body)).is_none() {
+            self.statistics.malformed += 1;
+            self.fail(peer, Cause::Protocol);
+        }
+    }
+
+    /// Gives `None` if the peer has broken the protocol, as do the functions that it calls.
+    #[inline(always)]
+    fn dispatch(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
         let session = &mut self.peers[peer].state;
         match (session.inbound, head.kind) {
             (Inbound::Closed, _) => return Some(()),
@@ -175,14 +192,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
 impl<B: Buffer> Handler for Transfers<'_, B> {
     #[inline(always)]
     fn record(&mut self, peer: Slot, head: Head, body: &[u8]) {
-        let outcome = if head.kind == Kind::MESSAGE && self.peers[peer].state.inbound == Inbound::Between {
-            self.message(peer, head, body)
-        } else {
-            self.other_record(peer, head, body)
-        };
-        if outcome.is_none() {
-            self.statistics.malformed += 1;
-            self.fail(peer, Cause::Protocol);
+        if body.len() > SHORT || self.record_express(peer, head, body).is_none() {
+            self.any_record(peer, head, body);
         }
     }
 

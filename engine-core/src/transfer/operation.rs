@@ -34,7 +34,7 @@ pub(super) enum Stage {
 }
 
 /// Only plain words, which are written and read one by one. A copy of several at once would have to wait for every
-/// store before it, those to the ring included.
+/// store before it, those to a ring included.
 pub(super) struct Operation<B> {
     pub buffer: B,
     pub token: Token,
@@ -97,6 +97,11 @@ pub(super) struct Operations<'m, B> {
 impl<'m, B: Buffer> Operations<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
         Self { all: Slab::new(arena, capacity), ended: List::default(), details: arena.vec(capacity) }
+    }
+
+    #[inline(always)]
+    pub fn has_ended(&self) -> bool {
+        !self.ended.is_empty()
     }
 
     #[inline]

@@ -5,9 +5,9 @@ use super::operation::{Operation, Stage};
 use super::store::Content;
 use super::{Inbound, Transfers};
 use crate::link::Slot;
-use crate::matching::{Envelope, Pattern};
+use crate::matching::Envelope;
 use crate::memory::Index;
-use crate::{Buffer, Direction, Error, Filter, Label, Limit, PeerId, Refused, Tag, Token};
+use crate::{Buffer, Filter, Label, Refused, Tag, Token};
 use flitwire_pkt::record::Head;
 
 /// The envelope of a `MESSAGE` or an `OFFER`.
@@ -19,33 +19,23 @@ pub(super) fn envelope_of(peer: Slot, head: Head) -> Envelope {
 
 impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive whose source, if it names one, is a valid id.
-    #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        if self.operations.all.is_full() {
-            return Err(Refused { error: Error::LimitReached(Limit::Operations), buffer });
+        let pattern = filter.pattern();
+        let stored = self.store.messages.find(&pattern);
+        let awaited = filter.source.filter(|_| stored.is_none());
+        if let Err(error) = self.check_room().and(awaited.map_or(Ok(()), |source| self.peers[source.slot].check())) {
+            return Err(Refused { error, buffer });
         }
-        let pattern = Pattern::new(filter.label, filter.ignored, filter.source.map(|peer| peer.slot));
-        let stored = if self.store.messages.is_empty() { None } else { self.store.messages.find(&pattern) };
-        if let (None, Some(source)) = (stored, filter.source) {
-            if let Err(error) = self.peers[source.slot].check() {
-                return Err(Refused { error, buffer });
-            }
+        if let Some(source) = awaited {
             self.peers[source.slot].state.is_awaited = true;
         }
-        let index = self.operations.all.insert_with(|| Operation {
-            buffer,
-            token,
-            envelope: pattern.wanted,
-            mask: pattern.mask,
-            peer: filter.source.unwrap_or(PeerId { slot: Slot(0), generation: 0 }),
-            length: 0,
-            moved: 0,
-            direction: Direction::Receive,
-            stage: Stage::Posted,
-        });
         match stored {
-            Some(message) => self.take_stored(index, message),
-            None => self.posted.add(&mut self.operations.all, index),
+            Some(message) => {
+                self.room -= 1;
+                let index = self.enter_receive(pattern, buffer, token);
+                self.take_stored(index, message);
+            }
+            None => self.post_behind(pattern, buffer, token),
         }
         Ok(())
     }
@@ -107,7 +97,7 @@ impl<B: Buffer> Transfers<'_, B> {
             return None;
         }
         self.charge(peer, Amount::for_message(length))?;
-        let Some(index) = self.posted.take(&mut self.operations.all, envelope) else {
+        let Some(index) = self.take_posted(envelope) else {
             return self.store_message(envelope, length, body);
         };
         self.pair(index, envelope, length).fill(body);

@@ -87,7 +87,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let offer = Offer::read_from_bytes(body).ok()?;
         self.peers[peer].state.account.expect(offer.length.get().try_into().ok()?);
         self.charge(peer, Amount::ENVELOPE)?;
-        match self.posted.take(&mut self.operations.all, envelope) {
+        match self.take_posted(envelope) {
             Some(index) => self.take_offer(index, envelope, ticket, offer),
             None => _ = self.keep(envelope, Content::Offered { ticket, offer }),
         }

@@ -5,12 +5,11 @@ use super::credit::Amount;
 use super::operation::{Operation, Stage};
 use crate::link::{Link, Portion, Slot};
 use crate::matching::Envelope;
-use crate::memory::Index;
 use crate::{Buffer, Direction, Error, INJECT_LIMIT, Label, Limit, PeerId, Refused, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 /// No link would rather offer a message this short.
-const ALWAYS_EAGER: usize = 512;
+pub(super) const ALWAYS_EAGER: usize = 512;
 
 /// Whether a grant of credit may be waiting unread. If so, a message that lacks credit waits one poll rather than
 /// being offered.
@@ -32,7 +31,7 @@ pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
 impl<B: Buffer> Transfers<'_, B> {
     /// Writes a whole message, if nothing is queued ahead of it and there is credit and room.
     #[inline(always)]
-    fn write_now(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
+    pub fn write_now(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
         let session = &mut self.peers[peer].state;
         let left =
             session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
@@ -41,22 +40,13 @@ impl<B: Buffer> Transfers<'_, B> {
         Some(())
     }
 
-    #[inline(always)]
     pub fn inject(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Result<(), Error> {
-        if message.len() > INJECT_LIMIT || self.write_now(link, peer, label, message).is_none() {
-            self.inject_slowly(link, peer, label, message)?;
-        }
-        link.flush(peer);
-        Ok(())
-    }
-
-    #[cold]
-    fn inject_slowly(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Result<(), Error> {
         if message.len() > INJECT_LIMIT {
             return Err(Error::LimitReached(Limit::InjectSize));
         }
         self.connect(link, peer)?;
         let written = self.write_now(link, peer, label, message);
+        link.flush(peer);
         // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
         let session = &mut self.peers[peer].state;
         let has_credit = session.credit.checked_sub(Amount::for_message(message.len())).is_some();
@@ -64,7 +54,6 @@ impl<B: Buffer> Transfers<'_, B> {
         written.ok_or(Error::WouldBlock)
     }
 
-    #[inline(always)]
     pub fn send(
         &mut self,
         link: &mut impl Link,
@@ -73,13 +62,11 @@ impl<B: Buffer> Transfers<'_, B> {
         buffer: B,
         token: Token,
     ) -> Result<(), Refused<B>> {
-        if self.operations.all.is_full() {
-            return Err(Refused { error: Error::LimitReached(Limit::Operations), buffer });
-        }
-        let is_written = buffer.len() <= ALWAYS_EAGER && self.write_now(link, peer.slot, label, &buffer).is_some();
-        if !is_written && let Err(error) = self.connect(link, peer.slot) {
+        if let Err(error) = self.connect(link, peer.slot).and(self.check_room()) {
             return Err(Refused { error, buffer });
         }
+        let Err(buffer) = self.send_express(link, peer, label, buffer, token) else { return Ok(()) };
+        self.room -= 1;
         let envelope = Envelope::new(peer.slot, label);
         let index = self.operations.all.insert_with(|| Operation {
             length: buffer.len(),
@@ -92,22 +79,13 @@ impl<B: Buffer> Transfers<'_, B> {
             direction: Direction::Send,
             stage: Stage::Queued,
         });
-        if is_written {
-            self.operations.end(index);
-        } else {
-            self.queue(link, peer.slot, index);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn queue(&mut self, link: &mut impl Link, peer: Slot, index: Index) {
-        let sends = &mut self.peers[peer].state.sends;
+        let sends = &mut self.peers[peer.slot].state.sends;
         let is_first = sends.is_empty();
         sends.push(&mut self.operations.all, index);
-        if !is_first || self.write_sends(link, peer, Credit::Stale).is_none() {
-            self.needy.add(peer);
+        if !is_first || self.write_sends(link, peer.slot, Credit::Stale).is_none() {
+            self.needy.add(peer.slot);
         }
+        Ok(())
     }
 
     /// Starts queued sends in order; `None` if one is left.

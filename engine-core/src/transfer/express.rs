@@ -1,0 +1,184 @@
+//! The short way for the usual case: a message of one record that goes straight out, or straight into the oldest
+//! receive.
+//!
+//! The newest receives and the oldest completions wait in two small queues, and never enter the table of operations.
+//! Each call here either does the whole job or changes nothing, and then the general path does it.
+
+use super::credit::Amount;
+use super::operation::{Operation, Stage};
+use super::receive::envelope_of;
+use super::send::ALWAYS_EAGER;
+use super::{Inbound, Transfers};
+use crate::link::{Link, Slot};
+use crate::matching::{Envelope, Pattern};
+use crate::memory::{Fifo, Index, copy};
+use crate::peers::Status;
+use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Token};
+use flitwire_pkt::record::{Head, Kind};
+
+/// Aligned so that none of its words straddles two cache lines.
+#[repr(align(16))]
+struct Receive<B> {
+    buffer: B,
+    token: Token,
+    pattern: Pattern,
+}
+
+#[repr(align(16))]
+struct Success<B> {
+    buffer: B,
+    token: Token,
+    envelope: Envelope,
+    peer: PeerId,
+    length: u32,
+    direction: Direction,
+}
+
+#[derive(Default)]
+pub(super) struct Express<B> {
+    /// Later than every receive in the table.
+    receives: Fifo<Receive<B>>,
+    /// Earlier than every completion in the table.
+    successes: Fifo<Success<B>>,
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    #[inline(always)]
+    fn can_complete_express(&self) -> bool {
+        !(self.express.successes.is_full() || self.operations.has_ended())
+    }
+
+    /// Sends a short message and queues its completion, or hands the buffer back.
+    #[inline(always)]
+    pub fn send_express(
+        &mut self,
+        link: &mut impl Link,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), B> {
+        let may_go = buffer.len() <= ALWAYS_EAGER && self.room > 0 && self.can_complete_express();
+        if !may_go || self.write_now(link, peer.slot, label, &buffer).is_none() {
+            return Err(buffer);
+        }
+        self.room -= 1;
+        let (envelope, length) = (Envelope::new(peer.slot, label), buffer.len() as u32);
+        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Send });
+        Ok(())
+    }
+
+    /// Posts a receive while no message is waiting for one, or hands the buffer back.
+    #[inline(always)]
+    pub fn receive_express(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), B> {
+        if self.room == 0 || !self.store.messages.is_empty() || self.express.receives.is_full() {
+            return Err(buffer);
+        }
+        if let Some(source) = filter.source {
+            if !self.peers.get(source).is_ok_and(|peer| peer.status == Status::Connected) {
+                return Err(buffer);
+            }
+            self.peers[source.slot].state.is_awaited = true;
+        }
+        self.post(filter.pattern(), buffer, token);
+        Ok(())
+    }
+
+    /// Posts a receive that no stored message matches. There is room for it, here and in the queue.
+    #[inline(always)]
+    fn post(&mut self, pattern: Pattern, buffer: B, token: Token) {
+        self.room -= 1;
+        self.express.receives.push(Receive { buffer, token, pattern });
+    }
+
+    /// Likewise, making room in the queue if need be.
+    pub(super) fn post_behind(&mut self, pattern: Pattern, buffer: B, token: Token) {
+        if self.express.receives.is_full() {
+            self.shift_to_table();
+        }
+        self.post(pattern, buffer, token);
+    }
+
+    /// Completes the oldest receive with a record that is a whole message for it.
+    #[inline(always)]
+    pub(super) fn record_express(&mut self, slot: Slot, head: Head, body: &[u8]) -> Option<()> {
+        let (envelope, length) = (envelope_of(slot, head), head.argument.get());
+        let is_whole = head.kind == Kind::MESSAGE && length as usize == body.len();
+        if !is_whole || !self.can_complete_express() || self.posted.may_take(envelope) {
+            return None;
+        }
+        let receive = self.express.receives.first().filter(|receive| receive.pattern.accepts(envelope))?;
+        let target = receive.buffer.get_mut(..body.len())?;
+        let peer = self.peers.id(slot);
+        let session = &mut self.peers[slot].state;
+        if session.inbound != Inbound::Between {
+            return None;
+        }
+        session.account.spend(Amount::for_message(body.len()))?;
+        if session.account.is_low() {
+            self.needy.add(slot);
+        }
+        copy(target, body);
+        let Receive { buffer, token, .. } = self.express.receives.pop()?;
+        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Receive });
+        Some(())
+    }
+
+    /// Moves the oldest receive in the queue to the table; `None` if there is none.
+    fn shift_to_table(&mut self) -> Option<()> {
+        let Receive { buffer, token, pattern } = self.express.receives.pop()?;
+        let index = self.enter_receive(pattern, buffer, token);
+        self.posted.add(&mut self.operations.all, index);
+        Some(())
+    }
+
+    pub(super) fn empty_express_receives(&mut self) {
+        while self.shift_to_table().is_some() {}
+    }
+
+    /// Puts a receive in the table, in no list.
+    #[inline]
+    pub(super) fn enter_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
+        let peer = pattern.source().map_or(PeerId::NONE, |slot| self.peers.id(slot));
+        self.operations.all.insert_with(|| Operation {
+            buffer,
+            token,
+            envelope: pattern.wanted,
+            mask: pattern.mask,
+            peer,
+            length: 0,
+            moved: 0,
+            direction: Direction::Receive,
+            stage: Stage::Posted,
+        })
+    }
+
+    /// Takes the earliest receive that accepts `envelope`, wherever it is, and gives its index in the table.
+    #[inline]
+    pub(super) fn take_posted(&mut self, envelope: Envelope) -> Option<Index> {
+        loop {
+            if let Some(index) = self.posted.take(&mut self.operations.all, envelope) {
+                return Some(index);
+            }
+            self.shift_to_table()?;
+        }
+    }
+
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<Completion<B>> {
+        let completion = match self.express.successes.pop() {
+            Some(Success { buffer, token, envelope, peer, length, direction }) => Completion {
+                token,
+                buffer,
+                direction,
+                peer,
+                label: envelope.label(),
+                length: length as usize,
+                result: Ok(()),
+            },
+            None => self.operations.next_completion()?,
+        };
+        self.room += 1;
+        Some(completion)
+    }
+}
