@@ -1,6 +1,6 @@
 //! Wires the transfer protocols to the links.
 
-use crate::link::{Activity, Link, Slot, Statistics};
+use crate::link::{Activity, Link, Portion, Slot, Statistics};
 use crate::loopback::Loopback;
 use crate::memory::{Arena, WorkList};
 use crate::network::{Clock, Device, Network};
@@ -104,7 +104,7 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
         if let (Ok(Route::Local), Some(local)) = (self.route(peer), &mut self.local)
             && message.len() <= SHORT
-            && self.transfers.write_now(local, peer.slot, label, message).is_some()
+            && self.transfers.write_now(local, peer.slot, label, message, Portion::Whole).is_some()
         {
             local.flush(peer.slot);
             return Ok(());

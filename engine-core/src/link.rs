@@ -26,12 +26,25 @@ pub struct Ticket(pub u32);
 pub enum Portion {
     /// All or nothing, for a body of at most [`INJECT_LIMIT`](crate::INJECT_LIMIT) bytes.
     Whole,
+    /// The same, and no [`Link::flush`] will follow, so the record may share its journey with later ones.
+    Deferred,
     /// As much as fits.
     Prefix,
 }
 
 /// A body this short is never cut, so it reaches the [`Handler`] in one piece.
 pub const UNCUT: usize = 40;
+
+/// Puts a record at the start of `place`, which has room for it, and gives its length.
+#[inline(always)]
+pub fn write_record(place: &mut [u8], head: Head, body: &[u8]) -> usize {
+    let (start, rest) = place.split_at_mut(Head::SIZE);
+    let words = head.to_words(body.len() as u16);
+    start[..8].copy_from_slice(&words[0].to_le_bytes());
+    start[8..].copy_from_slice(&words[1].to_le_bytes());
+    crate::memory::copy(rest, body);
+    Head::SIZE + body.len()
+}
 
 /// A part of an offered message that the receiver wants to read straight from the sender's memory.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,10 @@
 //! The link from an engine to itself: a queue of records, so that such messages need no protocol of their own.
 
 use crate::Cause;
-use crate::link::{Activity, Handler, Link, Portion, PullTarget, Slot, UNCUT};
+use crate::link::{Activity, Handler, Link, Portion, PullTarget, Slot, UNCUT, write_record};
 use crate::memory::{Arena, FixedVec};
 use flitwire_pkt::Address;
 use flitwire_pkt::record::Head;
-use zerocopy::IntoBytes;
 
 const CAPACITY: usize = 32 << 10;
 
@@ -32,16 +31,14 @@ impl Link for Loopback<'_> {
     }
 
     #[inline(never)]
-    fn write(&mut self, _: Slot, mut head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+    fn write(&mut self, _: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
         let start = self.records.len();
         let length = body.len().min((CAPACITY - start).checked_sub(Head::SIZE + UNCUT)? + UNCUT);
-        if portion == Portion::Whole && length < body.len() {
+        if portion != Portion::Prefix && length < body.len() {
             return None;
         }
-        head.length.set(length as u16);
         self.records.grow_to(start + Head::SIZE + length, || 0);
-        self.records[start..][..Head::SIZE].copy_from_slice(head.as_bytes());
-        self.records[start + Head::SIZE..].copy_from_slice(&body[..length]);
+        write_record(&mut self.records[start..], head, &body[..length]);
         Some(length)
     }
 

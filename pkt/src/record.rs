@@ -27,6 +27,8 @@ impl Kind {
     pub const CREDIT: Self = Self(7);
     /// Shared memory only: asks the sender to copy part of an offer. As `DATA`, but the body is an [`Assist`].
     pub const ASSIST: Self = Self(8);
+    /// Shared memory only: the body is other records, end to end.
+    pub const BATCH: Self = Self(9);
 }
 
 /// The fixed part of a record.
@@ -59,11 +61,26 @@ impl Head {
         Self { kind, flags: 0, length: U16::ZERO, argument: U32::new(argument), word: U64::new(word) }
     }
 
+    /// The head of a record with `length` bytes of body, as two words that are built in registers.
+    #[inline(always)]
+    pub fn to_words(self, length: u16) -> [u64; 2] {
+        let (kind, flags, argument) = (u64::from(self.kind.0), u64::from(self.flags), u64::from(self.argument.get()));
+        [kind | flags << 8 | u64::from(length) << 16 | argument << 32, self.word.get()]
+    }
+
+    /// Reads what [`to_words`](Self::to_words) gave.
+    #[inline(always)]
+    pub fn from_words([fields, word]: [u64; 2]) -> Self {
+        let (kind, flags, length) = (Kind(fields as u8), (fields >> 8) as u8, U16::new((fields >> 16) as u16));
+        Self { kind, flags, length, argument: U32::new((fields >> 32) as u32), word: U64::new(word) }
+    }
+
     /// Splits the first record off `bytes`, giving its head, its body and the rest; `None` if it is cut short.
-    #[inline]
+    #[inline(always)]
     pub fn split(bytes: &[u8]) -> Option<(Self, &[u8], &[u8])> {
         let (head, rest) = bytes.split_first_chunk::<{ Self::SIZE }>()?;
-        let head: Self = transmute!(*head);
+        let words: [U64; 2] = transmute!(*head);
+        let head = Self::from_words([words[0].get(), words[1].get()]);
         let (body, rest) = rest.split_at_checked(head.length.get().into())?;
         Some((head, body, rest))
     }

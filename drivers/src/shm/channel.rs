@@ -1,5 +1,6 @@
 //! The two rings between this endpoint and one peer.
 
+use super::batch;
 use super::direct::Shared;
 use super::peer::Peer;
 use super::segments::{Lane, PeerLane};
@@ -83,6 +84,11 @@ impl Channel {
                 Kind::ASSIST => {
                     _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument.get())))
                 }
+                Kind::BATCH => {
+                    if batch::unpack(body, slot, handler).is_none() {
+                        refuse(slot, head, handler);
+                    }
+                }
                 _ => handler.record(slot, head, body),
             },
         );
@@ -129,4 +135,10 @@ impl Channel {
             inbound.consumer.ring().control().parked.store(value, Relaxed);
         }
     }
+}
+
+/// The engine knows no record of the driver's own kinds, so it counts this one and fails the peer.
+#[cold]
+fn refuse(slot: Slot, head: Head, handler: &mut impl Handler) {
+    handler.record(slot, head, &[]);
 }

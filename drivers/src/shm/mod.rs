@@ -3,6 +3,7 @@
 //! A local peer runs as the same user and has proved the secret. It is trusted with the bytes of messages, but never
 //! with a length or an index.
 
+mod batch;
 mod channel;
 mod claim;
 mod contact;
@@ -21,15 +22,16 @@ mod watcher;
 
 pub use host::host_id;
 
+use batch::Batch;
 use channel::Channel;
 use departures::Departures;
 use doorbell::Doorbell;
 use flitwire_core::Cause;
-use flitwire_core::link::{Activity, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
+use flitwire_core::link::{Activity, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics, UNCUT};
 use flitwire_hugepages::{Pages, Policy, SharedRegion};
 use flitwire_pkt::Address;
 use flitwire_pkt::handshake::Terms;
-use flitwire_pkt::record::{Exposure, Head};
+use flitwire_pkt::record::{Exposure, Head, Kind};
 use regions::Regions;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use segments::Segments;
@@ -65,6 +67,7 @@ pub struct Shm {
     active: Vec<Slot>,
     parked: Vec<Slot>,
     doorbell: Doorbell,
+    batch: Batch,
     segments: Segments,
     regions: RefCell<Regions>,
     departures: Departures,
@@ -92,6 +95,7 @@ impl Shm {
             active: Vec::new(),
             parked: Vec::new(),
             doorbell: Doorbell::new()?,
+            batch: Batch::new(),
             segments: Segments::new(pages)?,
             regions: RefCell::default(),
             departures: Departures::default(),
@@ -116,6 +120,26 @@ impl Shm {
         self.regions.borrow_mut().add(region);
     }
 
+    #[inline(never)]
+    fn has_room_for_batch(&mut self) -> bool {
+        self.channel(self.batch.peer).is_some_and(|channel| channel.lane.producer.has_room(batch::CAPACITY))
+    }
+
+    /// Comes before anything else is done to a ring, so the room that was there when the batch began still is.
+    #[inline(always)]
+    fn send_batch(&mut self) {
+        if !self.batch.is_empty() {
+            self.write_batch();
+        }
+    }
+
+    #[inline(never)]
+    fn write_batch(&mut self) {
+        let channel = self.channels[self.batch.peer.index()].as_mut();
+        let written = channel.and_then(|to| to.write(Head::new(Kind::BATCH, 0, 0), self.batch.take(), Portion::Whole));
+        assert!(written.is_some(), "room is kept for the batch");
+    }
+
     #[inline(always)]
     fn channel(&mut self, slot: Slot) -> Option<&mut Channel> {
         self.channels.get_mut(slot.index())?.as_deref_mut()
@@ -130,6 +154,7 @@ impl Link for Shm {
     }
 
     fn disconnect(&mut self, peer: Slot) -> PullTarget {
+        self.send_batch();
         let Some(mut channel) = self.channels.get_mut(peer.index()).and_then(Option::take) else {
             return PullTarget::Free;
         };
@@ -152,6 +177,16 @@ impl Link for Shm {
 
     #[inline(always)]
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        let may_wait = portion == Portion::Deferred && body.len() <= UNCUT;
+        if !(may_wait && self.batch.peer == peer) {
+            self.send_batch();
+        }
+        if may_wait && (!self.batch.is_empty() || self.batch.continues_run(peer) && self.has_room_for_batch()) {
+            if !self.batch.push(head, body) {
+                self.send_batch();
+            }
+            return Some(body.len());
+        }
         let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
         if body.len() >= LEAST_FOR_AREA && !channel.lane.has_area() {
             self.segments.lend_area(&mut channel.lane);
@@ -161,6 +196,8 @@ impl Link for Shm {
 
     #[inline(always)]
     fn poll(&mut self, handler: &mut impl Handler) {
+        self.send_batch();
+        self.batch.end_run();
         if !self.parked.is_empty() && self.doorbell.has_rung() {
             self.wake_ready();
         }
@@ -172,6 +209,7 @@ impl Link for Shm {
     }
 
     fn tend(&mut self, handler: &mut impl Handler) {
+        self.send_batch();
         self.keep_up(handler);
     }
 
@@ -201,6 +239,7 @@ impl Link for Shm {
 
     #[allow(unsafe_code)]
     unsafe fn pull(&mut self, peer: Slot, pull: Pull, target: &mut [u8]) -> Pulled {
+        self.send_batch();
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
         channel.map_or(Pulled::Unavailable, |channel| channel.pull(self.regions.get_mut(), pull, target))
     }

@@ -4,11 +4,10 @@
 //! from one slice, and a frame that is sent again is not built again.
 
 use super::Nanos;
-use crate::link::{Portion, UNCUT};
+use crate::link::{Portion, UNCUT, write_record};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy};
 use flitwire_pkt::frame::{self, Header, Sequence};
 use flitwire_pkt::record::{self, Head};
-use zerocopy::IntoBytes;
 
 /// The most that one UDP send can carry.
 const BLOCK: usize = 65_507;
@@ -137,7 +136,7 @@ impl Outbox {
 
     /// Puts a head and the start of its body in the open frame, or else in a new one.
     #[inline]
-    fn start_record(&mut self, pool: &mut FramePool, mut head: Head, body: &[u8]) -> usize {
+    fn start_record(&mut self, pool: &mut FramePool, head: Head, body: &[u8]) -> usize {
         let least = Head::SIZE + body.len().min(UNCUT);
         let index = match self.unsent.and(self.frames.last()) {
             Some(open) if self.free_in(&pool.frames[open]) >= least => open,
@@ -146,11 +145,7 @@ impl Outbox {
         };
         let frame = &mut pool.frames[index];
         let part = &body[..body.len().min(self.free_in(frame) - Head::SIZE)];
-        head.length.set(part.len() as u16);
-        let place = &mut pool.blocks.bytes(frame.block)[frame.end()..];
-        copy(place, head.as_bytes());
-        copy(&mut place[Head::SIZE..], part);
-        frame.length += (Head::SIZE + part.len()) as u16;
+        frame.length += write_record(&mut pool.blocks.bytes(frame.block)[frame.end()..], head, part) as u16;
         part.len()
     }
 

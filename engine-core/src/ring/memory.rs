@@ -10,7 +10,7 @@ use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use flitwire_pkt::record::{Head, Kind};
+use flitwire_pkt::record::Head;
 
 /// The bytes that one ring takes, with its own small bulk area.
 pub const RING_SIZE: usize = size_of::<Layout>();
@@ -147,10 +147,9 @@ impl Ring {
         };
         // SAFETY: the place is in bounds, and the consumer has finished with it or the producer would not be here.
         copy(unsafe { slice::from_raw_parts_mut(place, body.len()) }, body);
-        // Built in a register: reading the head back as a word would wait for every store before it.
-        let (kind, flags, argument) = (u64::from(head.kind.0), u64::from(head.flags), u64::from(head.argument.get()));
-        slot.head[0].store(kind | flags << 8 | (body.len() as u64) << 16 | argument << 32, Relaxed);
-        slot.head[1].store(head.word.get(), Relaxed);
+        let words = head.to_words(body.len() as u16);
+        slot.head[0].store(words[0], Relaxed);
+        slot.head[1].store(words[1], Relaxed);
         // Pairs with the load in `read`.
         slot.stamp.store(u64::from(number) | (bulk_offset as u64) << 32, Release);
     }
@@ -168,9 +167,8 @@ impl Ring {
         if stamp as u32 != number {
             return None;
         }
-        let (fields, word) = (slot.head[0].load(Relaxed), slot.head[1].load(Relaxed));
-        let head = Head { flags: (fields >> 8) as u8, ..Head::new(Kind(fields as u8), (fields >> 32) as u32, word) };
-        let length = usize::from((fields >> 16) as u16);
+        let head = Head::from_words([slot.head[0].load(Relaxed), slot.head[1].load(Relaxed)]);
+        let length = usize::from(head.length.get());
         let place =
             if length <= UNCUT { Some(slot.body.get().cast()) } else { self.span.at((stamp >> 32) as usize, length) };
         // SAFETY: the place is in bounds, and the producer leaves it alone until `consumed` passes it. One that does

@@ -95,7 +95,7 @@ impl Producer {
 
     #[inline(never)]
     fn write_long(&mut self, mut head: Head, body: &[u8], portion: Portion) -> Option<usize> {
-        let piece_size = if portion == Portion::Whole { body.len() } else { PIECE.min(self.bulk.area.len() / 2) };
+        let piece_size = if portion == Portion::Prefix { PIECE.min(self.bulk.area.len() / 2) } else { body.len() };
         let mut written = 0;
         // A consumer that keeps up would otherwise hold the caller here for the whole of a huge body.
         for piece in body.chunks(piece_size).take(SLOTS / 4) {
@@ -108,13 +108,23 @@ impl Producer {
         (written > 0).then_some(written)
     }
 
-    fn write_piece(&mut self, head: Head, piece: &[u8]) -> Option<()> {
+    /// Whether the next write of a whole body of up to `length` bytes is sure to succeed.
+    pub fn has_room(&mut self, length: usize) -> bool {
+        self.find_room(length.next_multiple_of(LINE)).is_some()
+    }
+
+    #[inline]
+    fn find_room(&mut self, length: usize) -> Option<u64> {
         self.await_slot()?;
-        let length = piece.len().next_multiple_of(LINE);
-        let start = self.bulk.place(length).or_else(|| {
+        self.bulk.place(length).or_else(|| {
             self.catch_up();
             self.bulk.place(length)
-        })?;
+        })
+    }
+
+    fn write_piece(&mut self, head: Head, piece: &[u8]) -> Option<()> {
+        let length = piece.len().next_multiple_of(LINE);
+        let start = self.find_room(length)?;
         // The consumer reports its position promptly only for bodies that it reads from the bulk area.
         if piece.len() > UNCUT {
             self.bulk.written = start + length as u64;

@@ -9,7 +9,7 @@ use super::operation::{Operation, Stage};
 use super::receive::envelope_of;
 use super::send::ALWAYS_EAGER;
 use super::{Inbound, Transfers};
-use crate::link::{Link, Slot};
+use crate::link::{Link, Portion, Slot};
 use crate::matching::{Envelope, Pattern};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
@@ -59,7 +59,7 @@ impl<B: Buffer> Transfers<'_, B> {
         token: Token,
     ) -> Result<(), B> {
         let may_go = buffer.len() <= ALWAYS_EAGER && self.room > 0 && self.can_complete_express();
-        if !may_go || self.write_now(link, peer.slot, label, &buffer).is_none() {
+        if !may_go || self.write_now(link, peer.slot, label, &buffer, Portion::Deferred).is_none() {
             return Err(buffer);
         }
         self.room -= 1;

@@ -31,11 +31,18 @@ pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
 impl<B: Buffer> Transfers<'_, B> {
     /// Writes a whole message, if nothing is queued ahead of it and there is credit and room.
     #[inline(always)]
-    pub fn write_now(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
+    pub fn write_now(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        label: Label,
+        message: &[u8],
+        portion: Portion,
+    ) -> Option<()> {
         let session = &mut self.peers[peer].state;
         let left =
             session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
-        link.write(peer, labelled(Kind::MESSAGE, message.len() as u32, label), message, Portion::Whole)?;
+        link.write(peer, labelled(Kind::MESSAGE, message.len() as u32, label), message, portion)?;
         session.credit = left;
         Some(())
     }
@@ -45,7 +52,7 @@ impl<B: Buffer> Transfers<'_, B> {
             return Err(Error::LimitReached(Limit::InjectSize));
         }
         self.connect(link, peer)?;
-        let written = self.write_now(link, peer, label, message);
+        let written = self.write_now(link, peer, label, message, Portion::Whole);
         link.flush(peer);
         // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
         let session = &mut self.peers[peer].state;
