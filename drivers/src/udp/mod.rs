@@ -2,17 +2,18 @@
 
 mod route;
 mod segmented;
+mod sockets;
 
 pub use route::{path_to, source_for};
 
-use flitwire_core::network::{Capabilities, Delivery, Device};
+use flitwire_core::network::{Capabilities, Delivery, Device, Nanos};
 use flitwire_hugepages::{Policy, PrivateRegion};
 use flitwire_pkt::{Locator, frame};
-use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
+use sockets::Sockets;
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 
 /// A jumbo Ethernet frame, less its IPv4 and UDP headers.
 const LARGEST_FRAME: usize = 9000 - 28;
@@ -20,8 +21,6 @@ const LARGEST_FRAME: usize = 9000 - 28;
 const LARGEST_PACKET: usize = 64 << 10;
 /// The most datagrams in one segmented send on the oldest kernels that have it.
 const MOST_SEGMENTS: usize = 64;
-/// What is asked for; the kernel caps it at `net.core.rmem_max` and `wmem_max`.
-const SOCKET_BUFFER: usize = 8 << 20;
 /// The most packets that one poll takes.
 const BURST: usize = 16;
 
@@ -34,9 +33,9 @@ pub enum Offload {
     Off,
 }
 
-/// One UDP socket, which serves every peer.
+/// One UDP port, which serves every peer.
 pub struct Udp {
-    socket: UdpSocket,
+    sockets: Sockets,
     address: SocketAddr,
     offload: Offload,
     receive_window: usize,
@@ -48,22 +47,15 @@ pub struct Udp {
 impl Udp {
     /// Binds a socket to `address`.
     pub fn bind(address: SocketAddr, offload: Offload, pages: Policy) -> io::Result<Self> {
-        let socket = UdpSocket::bind(address)?;
-        socket.set_nonblocking(true)?;
-        sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER)?;
-        sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
-        if offload == Offload::On {
-            // A kernel that cannot merge hands over single datagrams, which need no other handling.
-            _ = setsockopt(&socket, UdpGroSegment, &true);
-        }
+        let sockets = Sockets::bind(address, offload)?;
         Ok(Self {
-            address: socket.local_addr()?,
+            address: sockets.main.socket.local_addr()?,
             offload,
             // The kernel charges a datagram for its whole allocation, which is about twice its payload.
-            receive_window: sockopt::socket_recv_buffer_size(&socket)? / 2,
+            receive_window: sockopt::socket_recv_buffer_size(&sockets.main.socket)? / 2,
             packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
             is_streaming: false,
-            socket,
+            sockets,
         })
     }
 
@@ -73,9 +65,10 @@ impl Udp {
     }
 
     /// Sends up to `MOST_SEGMENTS` frames, and gives how many are gone.
-    fn send_train(&mut self, to: &SocketAddr, train: &[u8], stride: usize) -> usize {
+    fn send_train(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
+        let (socket, to) = self.sockets.for_sending(to);
         if train.len() > stride && self.offload == Offload::On {
-            match segmented::send(&self.socket, to, train, stride as u16) {
+            match segmented::send(socket, to.as_ref(), train, stride as u16) {
                 // The route has no checksum offload.
                 Err(Errno::IO) => self.offload = Offload::Off,
                 // The path's MTU has shrunk. Single datagrams still get through, in fragments.
@@ -83,14 +76,18 @@ impl Udp {
                 outcome => return if is_gone(outcome) { train.len().div_ceil(stride) } else { 0 },
             }
         }
-        let send = |frame: &&[u8]| is_gone(net::sendto(&self.socket, frame, SendFlags::empty(), to).map(drop));
-        train.chunks(stride).take_while(send).count()
+        let send = |frame| match &to {
+            Some(to) => net::sendto(socket, frame, SendFlags::empty(), to),
+            None => net::send(socket, frame, SendFlags::empty()),
+        };
+        train.chunks(stride).take_while(|frame| is_gone(send(frame).map(drop))).count()
     }
 }
 
-/// A frame that the kernel refuses for any reason but a full queue is as good as lost, and is repaired like one.
+/// A frame that the kernel refuses is as good as lost, and is repaired like one, unless the refusal is for a full
+/// queue or is the late news that an earlier frame found no socket.
 fn is_gone(outcome: Result<(), Errno>) -> bool {
-    !matches!(outcome, Err(Errno::AGAIN | Errno::INTR))
+    !matches!(outcome, Err(Errno::AGAIN | Errno::INTR | Errno::CONNREFUSED))
 }
 
 impl Device for Udp {
@@ -104,20 +101,22 @@ impl Device for Udp {
 
     #[inline]
     fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
-        self.send_train(&(*to).into(), &train[..train.len().min(MOST_SEGMENTS * stride)], stride)
+        self.send_train(to, &train[..train.len().min(MOST_SEGMENTS * stride)], stride)
     }
 
     #[inline]
-    fn receive(&mut self, mut take: impl FnMut(&Locator, &[u8])) {
+    fn receive(&mut self, now: Nanos, mut take: impl FnMut(&Locator, &[u8])) {
         // A lone message is handed over without waiting for the system call that would find the socket empty.
         let most = if std::mem::take(&mut self.is_streaming) { BURST } else { 1 };
-        for _ in 0..most {
-            let Ok((length, _, Some(from))) = net::recvfrom(&self.socket, &mut *self.packet, RecvFlags::empty()) else {
-                return;
-            };
-            self.is_streaming = true;
-            if let Ok(from) = SocketAddr::try_from(from) {
-                take(&from.into(), &self.packet[..length]);
+        for socket in self.sockets.for_reading(now) {
+            for _ in 0..most {
+                let Ok((length, _, from)) = net::recvfrom(&socket.socket, &mut *self.packet, RecvFlags::empty()) else {
+                    break;
+                };
+                (self.is_streaming, socket.heard_at) = (true, now);
+                if let Some(Ok(from)) = from.map(SocketAddr::try_from) {
+                    take(&from.into(), &self.packet[..length]);
+                }
             }
         }
     }

@@ -45,5 +45,5 @@ pub trait Device {
 
     /// Hands over what has arrived, without waiting, and reaps finished transmits. One packet may hold several frames
     /// from the same sender, end to end.
-    fn receive(&mut self, take: impl FnMut(&Locator, &[u8]));
+    fn receive(&mut self, now: Nanos, take: impl FnMut(&Locator, &[u8]));
 }

@@ -1,6 +1,6 @@
 //! What becomes of each frame that arrives.
 
-use super::connection::Phase;
+use super::connection::{Connection, Phase};
 use super::control::Control;
 use super::{Connections, Nanos};
 use crate::Cause;
@@ -22,11 +22,31 @@ impl Connections<'_> {
                 return;
             };
             self.on_frame(handler, from, &header, body, now);
-            if rest.is_empty() {
+            packet = self.skim(handler, &header, rest);
+            if packet.is_empty() {
                 return;
             }
-            packet = rest;
         }
+    }
+
+    /// Delivers the frames that only carry on from `previous` and say nothing new, as most of a long message's do.
+    /// Gives what follows them.
+    #[inline]
+    fn skim<'a>(&mut self, handler: &mut impl Handler, previous: &Header, mut packet: &'a [u8]) -> &'a [u8] {
+        let slot = Slot(previous.connection.slot());
+        if let Some(Connection { id, phase: Phase::Open(open), .. }) = self.get(slot)
+            && *id == previous.connection
+            && open.receiver.is_in_step()
+        {
+            let mut plain =
+                Header { kind: Kind::MORE, wants_ack: false, sequence: open.receiver.expected, ..*previous };
+            while let Some((_, body, rest)) = Header::split(packet).filter(|(header, ..)| *header == plain) {
+                handler.record(slot, Head::MORE, body);
+                (plain.sequence, packet) = (plain.sequence.plus(1), rest);
+            }
+            open.receiver.expected = plain.sequence;
+        }
+        packet
     }
 
     #[inline]

@@ -250,7 +250,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         if connections.next_deadline <= now {
             connections.send_due(device, now);
         }
-        device.receive(|from, packet| connections.on_packet(handler, from, packet, now));
+        device.receive(now, |from, packet| connections.on_packet(handler, from, packet, now));
         // Timeouts come after the receive, or a side that has not polled for a while would blame its peers.
         if connections.next_deadline <= now {
             connections.run_timers(handler, device, now);

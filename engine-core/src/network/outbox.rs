@@ -5,7 +5,7 @@
 
 use super::Nanos;
 use crate::link::{Portion, UNCUT, write_record};
-use crate::memory::{Arena, Blocks, Index, List, Slab, copy};
+use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
 use flitwire_pkt::frame::{self, Header, Sequence};
 use flitwire_pkt::record::{self, Head};
 
@@ -156,6 +156,7 @@ impl Outbox {
             self.start_frame(pool, frame::Kind::RECORDS);
             return self.start_record(pool, Head::MORE, rest);
         };
+        prefetch::ahead(rest, part.len());
         let index = self.start_frame(pool, frame::Kind::MORE);
         let frame = &mut pool.frames[index];
         copy(&mut pool.blocks.bytes(frame.block)[frame.end()..], part);

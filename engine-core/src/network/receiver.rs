@@ -46,6 +46,12 @@ impl Receiver {
         Self { expected: first, held: List::default(), ack_at: None }
     }
 
+    /// Whether the next frame in order would change nothing here but `expected`.
+    #[inline]
+    pub fn is_in_step(&self) -> bool {
+        self.held.is_empty() && self.ack_at.is_some()
+    }
+
     /// Takes a frame, and hands `deliver` the kind and body of each that is now in order.
     #[inline]
     pub fn on_frame(

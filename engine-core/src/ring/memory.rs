@@ -3,7 +3,7 @@
 
 use super::{LINE, SLOTS};
 use crate::link::UNCUT;
-use crate::memory::copy;
+use crate::memory::{copy, prefetch};
 use core::cell::UnsafeCell;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -179,17 +179,7 @@ impl Ring {
     /// Starts to take the line of slot `number` away from the consumer.
     #[inline(always)]
     pub(super) fn prepare_to_write(&self, number: u32) {
-        let _line: *const Slot = self.slot(number);
-        // SAFETY: a prefetch changes no memory and cannot fault. Processors without this one treat it as a no-op.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            core::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
-        }
-        // SAFETY: a prefetch changes no memory and cannot fault.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            core::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
-        }
+        prefetch::line_for_writing(self.slot(number));
     }
 }
 

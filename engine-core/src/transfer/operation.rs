@@ -2,7 +2,7 @@
 
 use crate::link::Ticket;
 use crate::matching::{Envelope, Pattern, Posting};
-use crate::memory::{Arena, FixedVec, Index, List, Slab, copy};
+use crate::memory::{Arena, FixedVec, Index, List, Slab, copy, prefetch};
 use crate::{Buffer, Cause, Completion, Direction, Failure, PeerId, Token};
 use flitwire_pkt::record::Exposure;
 
@@ -62,6 +62,7 @@ impl<B: Buffer> Operation<B> {
     #[inline(always)]
     pub fn fill(&mut self, bytes: &[u8]) {
         if let Some(room) = self.buffer.get_mut(self.moved..) {
+            prefetch::ahead(room, bytes.len());
             copy(room, &bytes[..bytes.len().min(room.len())]);
         }
         self.moved += bytes.len();

@@ -1,0 +1,106 @@
+//! The endpoint's port: one socket for everyone, and a second that is connected to the peer it talks to most.
+//!
+//! A connected socket keeps its route, which takes about a tenth off the time of a short message. The kernel also
+//! gives it that peer's datagrams, so both sockets are read: each as often as its traffic deserves.
+
+use super::Offload;
+use flitwire_core::network::Nanos;
+use flitwire_pkt::Locator;
+use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+
+/// What is asked for; the kernel caps it at `net.core.rmem_max` and `wmem_max`.
+const SOCKET_BUFFER: usize = 8 << 20;
+/// A peer gets the connected socket after this many transmits in a row.
+const STREAK: u32 = 256;
+/// A socket is read in every poll for this long after a datagram, and from then on at this interval.
+const LIVELY_FOR: Nanos = 1_000_000;
+const QUIET_INTERVAL: Nanos = 5_000;
+
+pub(super) struct Socket {
+    pub socket: UdpSocket,
+    pub heard_at: Nanos,
+    read_at: Nanos,
+}
+
+impl Socket {
+    fn new(socket: UdpSocket, offload: Offload) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER)?;
+        sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
+        if offload == Offload::On {
+            // A kernel that cannot merge hands over single datagrams, which need no other handling.
+            _ = setsockopt(&socket, UdpGroSegment, &true);
+        }
+        Ok(Self { socket, heard_at: 0, read_at: 0 })
+    }
+}
+
+pub(super) struct Sockets {
+    pub main: Socket,
+    /// It is never closed: a forked child's copy would go on taking the peer's datagrams.
+    second: Option<Socket>,
+    favourite: Option<Locator>,
+    /// The peer of the last transmit, and how many in a row have gone to it.
+    streak: (Locator, u32),
+    offload: Offload,
+}
+
+impl Sockets {
+    pub fn bind(address: SocketAddr, offload: Offload) -> io::Result<Self> {
+        let main = Socket::new(UdpSocket::bind(address)?, offload)?;
+        Ok(Self { main, second: None, favourite: None, streak: Default::default(), offload })
+    }
+
+    /// The socket to send to `to` on, and the address that it needs to be told.
+    #[inline]
+    pub fn for_sending(&mut self, to: &Locator) -> (&UdpSocket, Option<SocketAddr>) {
+        self.streak = (*to, if self.streak.0 == *to { self.streak.1.saturating_add(1) } else { 1 });
+        if self.streak.1 == STREAK && self.favourite != Some(*to) {
+            self.favourite = self.connect_second((*to).into()).ok().map(|()| *to);
+        }
+        match &self.second {
+            Some(second) if self.favourite == Some(*to) => (&second.socket, None),
+            _ => (&self.main.socket, Some((*to).into())),
+        }
+    }
+
+    #[cold]
+    fn connect_second(&mut self, to: SocketAddr) -> io::Result<()> {
+        let second = match &mut self.second {
+            Some(second) => second,
+            none => none.insert(Socket::new(share_port(&self.main.socket)?, self.offload)?),
+        };
+        // This lets a socket that is bound to every interface choose its source address again.
+        net::connect_unspec(&second.socket)?;
+        second.socket.connect(to)
+    }
+
+    /// The sockets that are worth a system call now.
+    #[inline]
+    pub fn for_reading(&mut self, now: Nanos) -> impl Iterator<Item = &mut Socket> {
+        let latest = self.second.as_ref().map_or(0, |second| second.heard_at).max(self.main.heard_at);
+        let is_due = move |socket: &&mut Socket| {
+            socket.heard_at == latest || now < socket.heard_at + LIVELY_FOR || now >= socket.read_at + QUIET_INTERVAL
+        };
+        std::iter::once(&mut self.main).chain(&mut self.second).filter(is_due).map(move |socket| {
+            socket.read_at = now;
+            socket
+        })
+    }
+}
+
+/// Binds another socket to the same port. The port is open to sharing only meanwhile, and only by this user.
+fn share_port(first: &UdpSocket) -> io::Result<UdpSocket> {
+    let address = first.local_addr()?;
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let second = UdpSocket::from(net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?);
+    let allow = |is_allowed| {
+        [first, &second].into_iter().try_for_each(|socket| sockopt::set_socket_reuseport(socket, is_allowed))
+    };
+    let bound = allow(true).and_then(|()| net::bind(&second, &address));
+    allow(false).and(bound)?;
+    Ok(second)
+}

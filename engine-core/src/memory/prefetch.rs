@@ -1,0 +1,45 @@
+//! Hints to the processor about memory that is about to be used. Where there is no such instruction they do nothing.
+#![allow(unsafe_code)]
+
+/// How far ahead of a long copy its memory is asked for.
+const DISTANCE: usize = 4096;
+/// Less than this is likely to be in cache already.
+const LEAST_WORTHWHILE: usize = 64 << 10;
+
+/// Starts to take the cache line at `place` for writing.
+#[inline(always)]
+pub(crate) fn line_for_writing<T>(_place: *const T) {
+    // SAFETY: a prefetch changes no memory and cannot fault. Processors without this one treat it as a no-op.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        core::arch::asm!("prefetchw [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
+    }
+    // SAFETY: a prefetch changes no memory and cannot fault.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        core::arch::asm!("prfm pstl1keep, [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
+    }
+}
+
+#[inline(always)]
+fn line(_place: *const u8) {
+    // SAFETY: a prefetch changes no memory and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        core::arch::asm!("prefetcht0 [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
+    }
+    // SAFETY: likewise.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        core::arch::asm!("prfm pldl1keep, [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
+    }
+}
+
+/// For a long buffer that is copied a frame at a time, of which `rest` remains: asks for a later `step` of it. The
+/// processor's own prefetcher loses the thread between such short copies, and stops at each page.
+#[inline(always)]
+pub(crate) fn ahead(rest: &[u8], step: usize) {
+    if rest.len() > LEAST_WORTHWHILE && step < DISTANCE {
+        (0..step).step_by(64).for_each(|offset| line(rest.as_ptr().wrapping_add(DISTANCE + offset)));
+    }
+}
