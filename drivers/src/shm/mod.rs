@@ -46,7 +46,7 @@ use watcher::Watcher;
 /// Up to this length, two pipelined copies through the ring beat one through the kernel.
 const EAGER_LIMIT: usize = 256 << 10;
 /// From this length, the receiver reads a message in an engine buffer from where it is.
-const LEAST_BY_REFERENCE: usize = 2 << 10;
+const LEAST_BY_REFERENCE: usize = 4 << 10;
 /// From this length, a body is worth a large bulk area.
 const LEAST_FOR_AREA: usize = 128;
 

@@ -3,8 +3,8 @@
 
 /// How far ahead of a long copy its memory is asked for.
 const DISTANCE: usize = 4096;
-/// Less than this is likely to be in cache already.
-const LEAST_WORTHWHILE: usize = 64 << 10;
+/// A copy longer than a jumbo frame keeps the processor's own prefetcher going.
+const LONGEST_STEP: usize = 9000;
 
 /// Starts to take the cache line at `place` for writing.
 #[inline(always)]
@@ -39,7 +39,8 @@ fn line(_place: *const u8) {
 /// processor's own prefetcher loses the thread between such short copies, and stops at each page.
 #[inline(always)]
 pub(crate) fn ahead(rest: &[u8], step: usize) {
-    if rest.len() > LEAST_WORTHWHILE && step < DISTANCE {
-        (0..step).step_by(64).for_each(|offset| line(rest.as_ptr().wrapping_add(DISTANCE + offset)));
+    let distance = DISTANCE.max(step);
+    if rest.len() > distance && step <= LONGEST_STEP {
+        (0..step).step_by(64).for_each(|offset| line(rest.as_ptr().wrapping_add(distance + offset)));
     }
 }

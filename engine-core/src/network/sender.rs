@@ -46,7 +46,7 @@ pub(super) struct Sender {
     lost: u32,
     /// Frames that the peer holds out of order.
     held: u32,
-    /// Frames sent since one asked for an acknowledgement.
+    /// Frames in flight that were sent after the last one that asked for an acknowledgement.
     unrequested: u32,
     latest_arrival: Option<Arrival>,
     /// A repeat that was acknowledged so soon that it may have been the first copy which arrived.
@@ -224,6 +224,7 @@ impl Sender {
                 self.loss_check_at = Some(now);
             }
             (self.last_event_at, self.probes) = (now, 0);
+            self.unrequested = self.unrequested.min(self.in_flight);
         }
         Some(())
     }
