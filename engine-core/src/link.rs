@@ -127,6 +127,9 @@ pub trait Handler {
     /// The next record from `peer`. The rest of a body that was cut follows under [`Head::MORE`].
     fn record(&mut self, peer: Slot, head: Head, body: &[u8]);
 
+    /// Several records from `peer`, end to end, up to any padding. They are in memory that the peer cannot change.
+    fn records(&mut self, peer: Slot, records: &[u8]);
+
     /// The slot for a peer that has proved the secret; `None` if there is no room for it.
     fn admit(&mut self, address: &Address) -> Option<Slot>;
 

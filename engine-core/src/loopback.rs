@@ -44,11 +44,7 @@ impl Link for Loopback<'_> {
 
     #[inline(never)]
     fn poll(&mut self, handler: &mut impl Handler) {
-        let mut unread = &self.records[..];
-        while let Some((head, body, rest)) = Head::split(unread) {
-            handler.record(self.own, head, body);
-            unread = rest;
-        }
+        handler.records(self.own, &self.records);
         self.records.truncate(0);
     }
 

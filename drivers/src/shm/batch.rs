@@ -54,18 +54,12 @@ impl Batch {
     }
 }
 
-/// Hands over the records in a batch; `None` if it is malformed.
+/// Hands over the records in a batch of at most `CAPACITY` bytes.
 #[inline(never)]
-pub(super) fn unpack(batch: &[u8], peer: Slot, handler: &mut impl Handler) -> Option<()> {
+pub(super) fn unpack(batch: &[u8], peer: Slot, handler: &mut impl Handler) {
     // A private copy, so that the peer cannot change a length after it is checked, and all lines are fetched at once.
     let mut copy = [0; CAPACITY];
-    let copy = copy.get_mut(..batch.len())?;
+    let copy = &mut copy[..batch.len()];
     copy.copy_from_slice(batch);
-    let mut unread = &*copy;
-    while !unread.is_empty() {
-        let (head, body, rest) = Head::split(unread)?;
-        handler.record(peer, head, body);
-        unread = rest;
-    }
-    Some(())
+    handler.records(peer, copy);
 }

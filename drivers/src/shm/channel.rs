@@ -84,11 +84,7 @@ impl Channel {
                 Kind::ASSIST => {
                     _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument.get())))
                 }
-                Kind::BATCH => {
-                    if batch::unpack(body, slot, handler).is_none() {
-                        refuse(slot, head, handler);
-                    }
-                }
+                Kind::BATCH if body.len() <= batch::CAPACITY => batch::unpack(body, slot, handler),
                 _ => handler.record(slot, head, body),
             },
         );
@@ -135,10 +131,4 @@ impl Channel {
             inbound.consumer.ring().control().parked.store(value, Relaxed);
         }
     }
-}
-
-/// The engine knows no record of the driver's own kinds, so it counts this one and fails the peer.
-#[cold]
-fn refuse(slot: Slot, head: Head, handler: &mut impl Handler) {
-    handler.record(slot, head, &[]);
 }

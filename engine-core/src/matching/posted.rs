@@ -54,12 +54,17 @@ impl<'m> Posted<'m> {
         self.recent.push(receives, index);
     }
 
-    /// False only if no receive here accepts `envelope`.
+    /// Whether there is a receive that no message has passed over.
     #[inline(always)]
-    pub fn may_take(&self, envelope: Envelope) -> bool {
-        let has_queue = |(number, class): (usize, &Class)| self.queues.get(envelope.key(class.mask, number)).is_some();
+    pub fn has_unfiled(&self) -> bool {
         !self.recent.is_empty()
-            || self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
+    }
+
+    /// False only if none of the other receives accepts `envelope`.
+    #[inline(always)]
+    pub fn has_filed_for(&self, envelope: Envelope) -> bool {
+        let has_queue = |(number, class): (usize, &Class)| self.queues.get(envelope.key(class.mask, number)).is_some();
+        self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
     }
 
     /// Takes out the earliest receive that accepts `envelope`.

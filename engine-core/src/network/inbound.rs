@@ -8,7 +8,7 @@ use crate::link::{Handler, Slot};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
 use flitwire_pkt::handshake::Greeting;
-use flitwire_pkt::record::{self, Head};
+use flitwire_pkt::record::Head;
 
 /// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
 pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
@@ -68,20 +68,19 @@ impl Connections<'_> {
         if open.sender.on_ack(&mut self.frames, header.acknowledged, held, now).is_none() {
             return self.statistics.malformed += 1;
         }
-        let mut is_sound = true;
         match header.kind {
             Kind::ACK => {}
             Kind::PING => open.receiver.ack_at = Some(now),
             _ => open.receiver.on_frame(&mut self.holding, (header, body), now, &mut self.statistics, |kind, body| {
-                is_sound = is_sound && deliver(handler, slot, kind, body).is_some();
+                match kind {
+                    Kind::MORE => handler.record(slot, Head::MORE, body),
+                    _ => handler.records(slot, body),
+                }
             }),
         }
         connection.silence = 0;
         self.last_heard_at = now;
-        if !is_sound {
-            self.statistics.malformed += 1;
-            self.lose(handler, slot, Cause::Protocol);
-        } else if let Some(deadline) = connection.deadline() {
+        if let Some(deadline) = connection.deadline() {
             self.watch(slot, deadline);
         }
     }
@@ -98,21 +97,6 @@ impl Connections<'_> {
             _ => self.statistics.foreign += 1,
         }
     }
-}
-
-/// Hands a frame's records to the engine; `None` if one runs past the frame's end.
-#[inline]
-fn deliver(handler: &mut impl Handler, peer: Slot, kind: Kind, mut body: &[u8]) -> Option<()> {
-    if kind == Kind::MORE {
-        handler.record(peer, Head::MORE, body);
-        return Some(());
-    }
-    while body.first().is_some_and(|&kind| kind != record::Kind::PADDING.0) {
-        let (head, record, rest) = Head::split(body)?;
-        handler.record(peer, head, record);
-        body = rest;
-    }
-    Some(())
 }
 
 fn cause_of(reset: &[u8]) -> Cause {

@@ -153,7 +153,7 @@ impl<'m> Connections<'m> {
 
     #[cold]
     fn lose(&mut self, handler: &mut impl Handler, slot: Slot, cause: Cause) {
-        if let (Some(reset), Cause::Protocol | Cause::Silent) = (self.forget(slot), cause) {
+        if let (Some(reset), Cause::Silent) = (self.forget(slot), cause) {
             self.answer(reset);
         }
         self.has_just_lost = true;

@@ -130,12 +130,16 @@ impl Account {
         }
     }
 
-    /// Notes a message's arrival; `None` if the peer had no credit for it.
+    /// What the peer may still send.
     #[inline(always)]
-    pub fn spend(&mut self, cost: Amount) -> Option<()> {
-        let left = Amount { messages: self.messages.promised, units: self.units.promised }.checked_sub(cost)?;
+    pub fn promised(&self) -> Amount {
+        Amount { messages: self.messages.promised, units: self.units.promised }
+    }
+
+    /// Notes that messages have arrived, which leave the peer `left`.
+    #[inline(always)]
+    pub fn lower_to(&mut self, left: Amount) {
         (self.messages.promised, self.units.promised) = (left.messages, left.units);
-        Some(())
     }
 
     pub fn hold(&mut self, cost: Amount) {

@@ -8,9 +8,9 @@ use super::credit::Amount;
 use super::operation::{Operation, Stage};
 use super::receive::envelope_of;
 use super::send::ALWAYS_EAGER;
-use super::{Inbound, Transfers};
+use super::{Inbound, SHORT, Transfers};
 use crate::link::{Link, Portion, Slot};
-use crate::matching::{Envelope, Pattern};
+use crate::matching::{Envelope, Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
 use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Token};
@@ -42,12 +42,34 @@ pub(super) struct Express<B> {
     successes: Fifo<Success<B>>,
 }
 
-impl<B: Buffer> Transfers<'_, B> {
-    #[inline(always)]
-    fn can_complete_express(&self) -> bool {
-        !(self.express.successes.is_full() || self.operations.has_ended())
-    }
+/// Messages from one peer that arrive together.
+struct Run<'a, 'm, B> {
+    express: &'a mut Express<B>,
+    posted: &'a Posted<'m>,
+    peer: PeerId,
+    /// What the peer has left.
+    credit: Amount,
+}
 
+impl<B: Buffer> Run<'_, '_, B> {
+    #[inline(always)]
+    fn take(&mut self, head: Head, body: &[u8]) -> Option<()> {
+        let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument.get());
+        let is_whole = head.kind == Kind::MESSAGE && length as usize == body.len();
+        if !is_whole || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
+            return None;
+        }
+        let receive = self.express.receives.first().filter(|receive| receive.pattern.accepts(envelope))?;
+        let target = receive.buffer.get_mut(..body.len())?;
+        self.credit = self.credit.checked_sub(Amount::for_message(body.len()))?;
+        copy(target, body);
+        let Receive { buffer, token, .. } = self.express.receives.pop()?;
+        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Receive });
+        Some(())
+    }
+}
+
+impl<B: Buffer> Transfers<'_, B> {
     /// Sends a short message and queues its completion, or hands the buffer back.
     #[inline(always)]
     pub fn send_express(
@@ -58,7 +80,8 @@ impl<B: Buffer> Transfers<'_, B> {
         buffer: B,
         token: Token,
     ) -> Result<(), B> {
-        let may_go = buffer.len() <= ALWAYS_EAGER && self.room > 0 && self.can_complete_express();
+        let can_complete = self.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
+        let may_go = can_complete && buffer.len() <= ALWAYS_EAGER;
         if !may_go || self.write_now(link, peer.slot, label, &buffer, Portion::Deferred).is_none() {
             return Err(buffer);
         }
@@ -102,25 +125,39 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Completes the oldest receive with a record that is a whole message for it.
     #[inline(always)]
     pub(super) fn record_express(&mut self, slot: Slot, head: Head, body: &[u8]) -> Option<()> {
-        let (envelope, length) = (envelope_of(slot, head), head.argument.get());
-        let is_whole = head.kind == Kind::MESSAGE && length as usize == body.len();
-        if !is_whole || !self.can_complete_express() || self.posted.may_take(envelope) {
-            return None;
-        }
-        let receive = self.express.receives.first().filter(|receive| receive.pattern.accepts(envelope))?;
-        let target = receive.buffer.get_mut(..body.len())?;
+        self.run(slot, |run| run.take(head, body))
+    }
+
+    /// Likewise for as many short records at the start of `records` as it can, and gives the rest.
+    #[inline(never)]
+    pub(super) fn records_express<'a>(&mut self, slot: Slot, mut records: &'a [u8]) -> &'a [u8] {
+        self.run(slot, |run| {
+            while let Some((head, body, rest)) = Head::split(records)
+                && body.len() <= SHORT
+                && run.take(head, body).is_some()
+            {
+                records = rest;
+            }
+            Some(())
+        });
+        records
+    }
+
+    /// Checks once what holds for a whole run of messages from one peer, and charges the peer for them together.
+    #[inline(always)]
+    fn run(&mut self, slot: Slot, messages: impl FnOnce(&mut Run<B>) -> Option<()>) -> Option<()> {
         let peer = self.peers.id(slot);
         let session = &mut self.peers[slot].state;
-        if session.inbound != Inbound::Between {
+        if session.inbound != Inbound::Between || self.operations.has_ended() || self.posted.has_unfiled() {
             return None;
         }
-        session.account.spend(Amount::for_message(body.len()))?;
+        let mut run =
+            Run { express: &mut self.express, posted: &self.posted, peer, credit: session.account.promised() };
+        messages(&mut run)?;
+        session.account.lower_to(run.credit);
         if session.account.is_low() {
             self.needy.add(slot);
         }
-        copy(target, body);
-        let Receive { buffer, token, .. } = self.express.receives.pop()?;
-        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Receive });
         Some(())
     }
 

@@ -157,9 +157,14 @@ impl<'m, B: Buffer> Transfers<'m, B> {
     #[inline(never)]
     fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
         if self.record_express(peer, head, body).or_else(|| self.dispatch(peer, head, body)).is_none() {
-            self.statistics.malformed += 1;
-            self.fail(peer, Cause::Protocol);
+            self.refuse(peer);
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, peer: Slot) {
+        self.statistics.malformed += 1;
+        self.fail(peer, Cause::Protocol);
     }
 
     /// Gives `None` if the peer has broken the protocol, as do the functions that it calls.
@@ -194,6 +199,19 @@ impl<B: Buffer> Handler for Transfers<'_, B> {
     fn record(&mut self, peer: Slot, head: Head, body: &[u8]) {
         if body.len() > SHORT || self.record_express(peer, head, body).is_none() {
             self.any_record(peer, head, body);
+        }
+    }
+
+    #[inline]
+    fn records(&mut self, peer: Slot, mut records: &[u8]) {
+        loop {
+            records = self.records_express(peer, records);
+            if records.first().is_none_or(|&kind| kind == Kind::PADDING.0) {
+                return;
+            }
+            let Some((head, body, rest)) = Head::split(records) else { return self.refuse(peer) };
+            self.any_record(peer, head, body);
+            records = rest;
         }
     }
 

@@ -82,7 +82,7 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     pub(super) fn charge(&mut self, peer: Slot, cost: Amount) -> Option<()> {
         let account = &mut self.peers[peer].state.account;
-        account.spend(cost)?;
+        account.lower_to(account.promised().checked_sub(cost)?);
         if account.is_low() {
             self.needy.add(peer);
         }
