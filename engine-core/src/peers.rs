@@ -16,6 +16,16 @@ pub struct PeerId {
 impl PeerId {
     /// Stands in for the sender of a message that has not come.
     pub(crate) const NONE: Self = Self { slot: Slot(0), generation: 0 };
+
+    #[inline(always)]
+    pub(crate) fn to_bits(self) -> u64 {
+        u64::from(self.slot.0) | u64::from(self.generation) << 32
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self { slot: Slot(bits as u32), generation: (bits >> 32) as u32 }
+    }
 }
 
 /// How a peer is reached.

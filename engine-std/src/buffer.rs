@@ -19,9 +19,40 @@ pub struct Buffer {
     start: NonNull<u8>,
     /// This many bytes are initialised.
     len: usize,
+    /// Who frees them, in one word, because a buffer is moved several times for each message: an [`Owner`], packed.
+    owner: *const Pool,
+}
+
+/// What all the buffers that were cut from one region have in common.
+struct Pool {
+    _region: Arc<SharedRegion>,
     capacity: usize,
-    /// An `Arc` of the region that the bytes are a part of; with `None`, they are the parts of a `Vec`.
-    region: Option<NonNull<SharedRegion>>,
+}
+
+enum Owner {
+    /// The bytes are the parts of a `Vec` with this capacity.
+    Heap(usize),
+    /// The buffer holds one count of this `Arc`.
+    Region(*const Pool),
+}
+
+impl Owner {
+    /// A capacity is at most `isize::MAX`, so it can be doubled; an aligned pointer is even, so it can be marked.
+    #[inline(always)]
+    fn pack(self) -> *const Pool {
+        match self {
+            Self::Heap(capacity) => std::ptr::without_provenance(capacity << 1),
+            Self::Region(pool) => pool.map_addr(|address| address | 1),
+        }
+    }
+
+    fn unpack(word: *const Pool) -> Self {
+        if word.addr() & 1 == 0 {
+            Self::Heap(word.addr() >> 1)
+        } else {
+            Self::Region(word.map_addr(|address| address & !1))
+        }
+    }
 }
 
 // SAFETY: a buffer is the only owner of its bytes, as a `Vec` is.
@@ -42,10 +73,11 @@ impl Buffer {
         let stride = len.max(1).checked_next_multiple_of(ALIGNMENT).ok_or(io::ErrorKind::OutOfMemory)?;
         let size = stride.checked_mul(count.max(1)).ok_or(io::ErrorKind::OutOfMemory)?;
         let region = Arc::new(SharedRegion::create(size, pages)?);
+        let pool = Arc::new(Pool { _region: Arc::clone(&region), capacity: len });
         let cut = |index| {
             // SAFETY: the region holds `count` strides, and each buffer has its own.
             let start = unsafe { region.as_ptr().add(index * stride) };
-            Self { start, len, capacity: len, region: NonNull::new(Arc::into_raw(Arc::clone(&region)).cast_mut()) }
+            Self { start, len, owner: Owner::Region(Arc::into_raw(Arc::clone(&pool))).pack() }
         };
         let buffers = (0..count).map(cut).collect();
         Ok((region, buffers))
@@ -54,7 +86,12 @@ impl Buffer {
     /// Changes the length, with zeros for any new bytes. An engine buffer that grows past the length that it was
     /// allocated with moves to the heap.
     pub fn resize(&mut self, len: usize) {
-        if len > self.capacity {
+        let capacity = match Owner::unpack(self.owner) {
+            Owner::Heap(capacity) => capacity,
+            // SAFETY: this buffer's count keeps the pool alive.
+            Owner::Region(pool) => unsafe { (*pool).capacity },
+        };
+        if len > capacity {
             let mut bytes = Vec::from(mem::take(self));
             bytes.resize(len, 0);
             *self = bytes.into();
@@ -71,7 +108,7 @@ impl From<Vec<u8>> for Buffer {
     fn from(bytes: Vec<u8>) -> Self {
         let mut bytes = ManuallyDrop::new(bytes);
         let start = NonNull::new(bytes.as_mut_ptr()).expect("a vector's pointer is never null");
-        Self { start, len: bytes.len(), capacity: bytes.capacity(), region: None }
+        Self { start, len: bytes.len(), owner: Owner::Heap(bytes.capacity()).pack() }
     }
 }
 
@@ -114,19 +151,17 @@ impl From<String> for Buffer {
 /// Gives back the vector that a buffer was made from, or a copy of an engine buffer.
 impl From<Buffer> for Vec<u8> {
     fn from(buffer: Buffer) -> Self {
-        if buffer.region.is_some() {
-            return buffer.to_vec();
-        }
+        let Owner::Heap(capacity) = Owner::unpack(buffer.owner) else { return buffer.to_vec() };
         let buffer = ManuallyDrop::new(buffer);
         // SAFETY: these are the parts of a vector, and the buffer will not free them too.
-        unsafe { Self::from_raw_parts(buffer.start.as_ptr(), buffer.len, buffer.capacity) }
+        unsafe { Self::from_raw_parts(buffer.start.as_ptr(), buffer.len, capacity) }
     }
 }
 
 impl Default for Buffer {
     #[inline(always)]
     fn default() -> Self {
-        Self { start: NonNull::dangling(), len: 0, capacity: 0, region: None }
+        Self { start: NonNull::dangling(), len: 0, owner: Owner::Heap(0).pack() }
     }
 }
 
@@ -135,16 +170,16 @@ impl Drop for Buffer {
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]
-        unsafe fn free(start: NonNull<u8>, capacity: usize, region: Option<NonNull<SharedRegion>>) {
-            match region {
+        unsafe fn free(start: NonNull<u8>, owner: *const Pool) {
+            match Owner::unpack(owner) {
                 // SAFETY: the pointer came from `Arc::into_raw`, and stands for this buffer's reference.
-                Some(region) => drop(unsafe { Arc::from_raw(region.as_ptr()) }),
+                Owner::Region(pool) => drop(unsafe { Arc::from_raw(pool) }),
                 // SAFETY: these are the parts of a vector.
-                None => drop(unsafe { Vec::from_raw_parts(start.as_ptr(), 0, capacity) }),
+                Owner::Heap(capacity) => drop(unsafe { Vec::from_raw_parts(start.as_ptr(), 0, capacity) }),
             }
         }
         // SAFETY: the parts are this buffer's own, and are not used again.
-        unsafe { free(self.start, self.capacity, self.region) };
+        unsafe { free(self.start, self.owner) };
     }
 }
 
@@ -180,6 +215,11 @@ impl AsMut<[u8]> for Buffer {
 
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer({} bytes, {})", self.len, if self.region.is_some() { "engine" } else { "heap" })
+        write!(
+            f,
+            "Buffer({} bytes, {})",
+            self.len,
+            if let Owner::Heap(_) = Owner::unpack(self.owner) { "heap" } else { "engine" }
+        )
     }
 }

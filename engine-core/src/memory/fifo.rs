@@ -1,21 +1,24 @@
-//! A short queue held in place. Its 8-bit positions wrap by themselves and cannot be out of bounds.
+//! A short queue held in place, which needs no pointer and no bounds check.
+
+const CAPACITY: usize = 256;
 
 pub(crate) struct Fifo<T> {
-    items: [Option<T>; 256],
-    first: u8,
-    end: u8,
+    items: [Option<T>; CAPACITY],
+    /// How many items have been popped, and how many pushed.
+    first: usize,
+    end: usize,
 }
 
 impl<T> Default for Fifo<T> {
     fn default() -> Self {
-        Self { items: [const { None }; 256], first: 0, end: 0 }
+        Self { items: [const { None }; CAPACITY], first: 0, end: 0 }
     }
 }
 
 impl<T> Fifo<T> {
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.end.wrapping_add(1) == self.first
+        self.end.wrapping_sub(self.first) == CAPACITY
     }
 
     /// The queue must not be full.
@@ -24,20 +27,22 @@ impl<T> Fifo<T> {
         debug_assert!(!self.is_full());
         let end = self.end;
         // The place holds nothing to drop; saying so keeps the check off the fast path.
-        core::mem::forget(self.items[usize::from(end)].replace(item));
+        core::mem::forget(self.items[end % CAPACITY].replace(item));
         self.end = end.wrapping_add(1);
     }
 
+    /// Pops the first item if `check` holds for it.
     #[inline(always)]
-    pub fn first(&mut self) -> Option<&mut T> {
-        self.items[usize::from(self.first)].as_mut()
+    pub fn pop_if(&mut self, check: impl FnOnce(&T) -> bool) -> Option<T> {
+        let first = self.first;
+        let place = &mut self.items[first % CAPACITY];
+        place.as_ref().filter(|item| check(item))?;
+        self.first = first.wrapping_add(1);
+        place.take()
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
-        let first = self.first;
-        self.first()?;
-        self.first = first.wrapping_add(1);
-        self.items[usize::from(first)].take()
+        self.pop_if(|_| true)
     }
 }

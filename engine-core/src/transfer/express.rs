@@ -13,25 +13,56 @@ use crate::link::{Link, Portion, Slot};
 use crate::matching::{Envelope, Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Token};
+use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
-/// Aligned so that none of its words straddles two cache lines.
-#[repr(align(16))]
 struct Receive<B> {
     buffer: B,
     token: Token,
     pattern: Pattern,
 }
 
-#[repr(align(16))]
+/// The completion of a short message, in as few words as it can be: the fast path's cost is mostly its stores.
 struct Success<B> {
     buffer: B,
     token: Token,
-    envelope: Envelope,
-    peer: PeerId,
-    length: u32,
-    direction: Direction,
+    tag: u64,
+    peer: u64,
+    /// The length, above the flags.
+    summary: u64,
+}
+
+impl<B> Success<B> {
+    const TAGGED: u64 = 1;
+    const RECEIVED: u64 = 2;
+    const FLAG_BITS: u32 = 2;
+
+    #[inline(always)]
+    fn new(direction: Direction, peer: PeerId, label: Label, length: usize, buffer: B, token: Token) -> Self {
+        let (tag, tagged) = if let Label::Tagged(Tag(tag)) = label { (tag, Self::TAGGED) } else { (0, 0) };
+        let received = if direction == Direction::Receive { Self::RECEIVED } else { 0 };
+        Self {
+            buffer,
+            token,
+            tag,
+            peer: peer.to_bits(),
+            summary: (length as u64) << Self::FLAG_BITS | received | tagged,
+        }
+    }
+
+    #[inline(always)]
+    fn into_completion(self) -> Completion<B> {
+        let Self { buffer, token, tag, peer, summary } = self;
+        Completion {
+            token,
+            buffer,
+            direction: if summary & Self::RECEIVED == 0 { Direction::Send } else { Direction::Receive },
+            peer: PeerId::from_bits(peer),
+            label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
+            length: (summary >> Self::FLAG_BITS) as usize,
+            result: Ok(()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -59,12 +90,21 @@ impl<B: Buffer> Run<'_, '_, B> {
         if !is_whole || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
             return None;
         }
-        let receive = self.express.receives.first().filter(|receive| receive.pattern.accepts(envelope))?;
-        let target = receive.buffer.get_mut(..body.len())?;
-        self.credit = self.credit.checked_sub(Amount::for_message(body.len()))?;
-        copy(target, body);
-        let Receive { buffer, token, .. } = self.express.receives.pop()?;
-        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Receive });
+        let left = self.credit.checked_sub(Amount::for_message(body.len()))?;
+        let Receive { mut buffer, token, .. } = self
+            .express
+            .receives
+            .pop_if(|receive| receive.pattern.accepts(envelope) && body.len() <= receive.buffer.len())?;
+        self.credit = left;
+        copy(&mut buffer, body);
+        self.express.successes.push(Success::new(
+            Direction::Receive,
+            peer,
+            envelope.label(),
+            body.len(),
+            buffer,
+            token,
+        ));
         Some(())
     }
 }
@@ -86,8 +126,7 @@ impl<B: Buffer> Transfers<'_, B> {
             return Err(buffer);
         }
         self.room -= 1;
-        let (envelope, length) = (Envelope::new(peer.slot, label), buffer.len() as u32);
-        self.express.successes.push(Success { buffer, token, envelope, peer, length, direction: Direction::Send });
+        self.express.successes.push(Success::new(Direction::Send, peer, label, buffer.len(), buffer, token));
         Ok(())
     }
 
@@ -204,15 +243,7 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
         let completion = match self.express.successes.pop() {
-            Some(Success { buffer, token, envelope, peer, length, direction }) => Completion {
-                token,
-                buffer,
-                direction,
-                peer,
-                label: envelope.label(),
-                length: length as usize,
-                result: Ok(()),
-            },
+            Some(success) => success.into_completion(),
             None => self.operations.next_completion()?,
         };
         self.room += 1;
