@@ -140,13 +140,21 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     /// Posts a receive for the earliest message that `filter` accepts.
     #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        self.transfers
-            .receive_express(filter, buffer, token)
-            .or_else(|buffer| self.receive_anyhow(filter, buffer, token))
+        let Err(buffer) = self.transfers.receive_express(filter, buffer, token) else { return Ok(()) };
+        self.receive_anyhow(filter.label, filter.ignored, filter.source.map(PeerId::to_bits), buffer, token)
     }
 
+    /// Takes the filter in parts that fit registers. Whole, it would be written to the stack on the fast path too.
     #[inline(never)]
-    fn receive_anyhow(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
+    fn receive_anyhow(
+        &mut self,
+        label: Label,
+        ignored: u64,
+        source: Option<u64>,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), Refused<B>> {
+        let filter = Filter { label, ignored, source: source.map(PeerId::from_bits) };
         if let Some(source) = filter.source {
             match self.route(source) {
                 // A local connection shows the peer's death. A failure to make one shows when the receive is posted.

@@ -80,7 +80,7 @@ impl Reader {
             let (head, body) = next();
             (expected, self.unread) = (head, body.into());
         }
-        assert_eq!(head, Head { length: (body.len() as u16).into(), ..expected });
+        assert_eq!(head, Head::from_words(expected.to_words(body.len() as u16)));
         assert!(self.unread.drain(..body.len()).eq(body.iter().copied()), "a body was overwritten");
     }
 }

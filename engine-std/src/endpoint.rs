@@ -198,8 +198,8 @@ impl Endpoint {
         self.alloc_many(1, len).map(|mut buffers| buffers.remove(0))
     }
 
-    /// `count` engine buffers of `len` zero bytes each. A local peer maps them, so a message in one is copied once and
-    /// with no system call.
+    /// `count` engine buffers of `len` zero bytes each. A local peer maps them, so a message of 4 KiB or more is
+    /// copied from one to another just once, with no system call.
     ///
     /// Each call takes whole pages and a descriptor, until all of its buffers are dropped: allocate a pool at the start
     /// and reuse it. A peer that has been sent one of the buffers can read and write them all.

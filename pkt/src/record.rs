@@ -1,11 +1,10 @@
 //! Records: what one engine says to another, the same on every device. A record is a [`Head`] and a body.
 
-use zerocopy::little_endian::{U16, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// What a record is. A peer may send any value, so this is not an enum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind(pub u8);
 
 impl Kind {
@@ -25,63 +24,103 @@ impl Kind {
     pub const DONE: Self = Self(6);
     /// Allows `argument` more messages and `word` more units of bytes.
     pub const CREDIT: Self = Self(7);
-    /// Shared memory only: asks the sender to copy part of an offer. As `DATA`, but the body is an [`Assist`].
+    /// Shared memory only: asks the sender to copy part of an offer. `argument` is the sender's ticket, `word` the
+    /// part's offset, the body an [`Assist`].
     pub const ASSIST: Self = Self(8);
     /// Shared memory only: the body is other records, end to end.
     pub const BATCH: Self = Self(9);
 }
 
-/// The fixed part of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
+bitfield::bitfield! {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    struct Fields(u64);
+    impl Debug;
+    u8, kind, set_kind: 7, 0;
+    is_tagged, set_tagged: 8;
+    u16, length, set_length: 31, 16;
+    u32, argument, set_argument: 63, 32;
+}
+
+/// The fixed part of a record. It is two words, so that it travels between functions in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
-    /// What the record is.
-    pub kind: Kind,
-    /// [`Head::TAGGED`] or zero.
-    pub flags: u8,
-    /// The length of the body. Whoever frames the record sets it.
-    pub length: U16,
-    /// See [`Kind`].
-    pub argument: U32,
-    /// See [`Kind`].
-    pub word: U64,
+    fields: Fields,
+    word: u64,
 }
 
 impl Head {
     /// The length of a head in bytes.
-    pub const SIZE: usize = size_of::<Self>();
-    /// The flag of a message or offer that has a tag.
-    pub const TAGGED: u8 = 1;
+    pub const SIZE: usize = 16;
     /// The head of a continuation.
-    pub const MORE: Self = Self::new(Kind::MORE, 0, 0);
+    pub const MORE: Self = Self::from_words([Kind::MORE.0 as u64, 0]);
 
-    /// A head with no flags.
-    #[inline]
-    pub const fn new(kind: Kind, argument: u32, word: u64) -> Self {
-        Self { kind, flags: 0, length: U16::ZERO, argument: U32::new(argument), word: U64::new(word) }
+    /// A head that is not tagged. [`Kind`] says what `argument` and `word` are.
+    #[inline(always)]
+    pub fn new(kind: Kind, argument: u32, word: u64) -> Self {
+        let mut fields = Fields(0);
+        fields.set_kind(kind.0);
+        fields.set_argument(argument);
+        Self { fields, word }
     }
 
-    /// The head of a record with `length` bytes of body, as two words that are built in registers.
+    /// Marks a message or an offer as having a tag.
     #[inline(always)]
-    pub fn to_words(self, length: u16) -> [u64; 2] {
-        let (kind, flags, argument) = (u64::from(self.kind.0), u64::from(self.flags), u64::from(self.argument.get()));
-        [kind | flags << 8 | u64::from(length) << 16 | argument << 32, self.word.get()]
+    #[must_use]
+    pub fn tagged(mut self) -> Self {
+        self.fields.set_tagged(true);
+        self
+    }
+
+    /// What the record is.
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        Kind(self.fields.kind())
+    }
+
+    /// Whether `word` is a tag.
+    #[inline(always)]
+    pub fn is_tagged(self) -> bool {
+        self.fields.is_tagged()
+    }
+
+    /// The length of the body, in a head that has been read.
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        self.fields.length().into()
+    }
+
+    /// See [`Kind`].
+    #[inline(always)]
+    pub fn argument(self) -> u32 {
+        self.fields.argument()
+    }
+
+    /// See [`Kind`].
+    #[inline(always)]
+    pub fn word(self) -> u64 {
+        self.word
+    }
+
+    /// The head as it is written ahead of `length` bytes of body.
+    #[inline(always)]
+    pub fn to_words(mut self, length: u16) -> [u64; 2] {
+        self.fields.set_length(length);
+        [self.fields.0, self.word]
     }
 
     /// Reads what [`to_words`](Self::to_words) gave.
     #[inline(always)]
-    pub fn from_words([fields, word]: [u64; 2]) -> Self {
-        let (kind, flags, length) = (Kind(fields as u8), (fields >> 8) as u8, U16::new((fields >> 16) as u16));
-        Self { kind, flags, length, argument: U32::new((fields >> 32) as u32), word: U64::new(word) }
+    pub const fn from_words([fields, word]: [u64; 2]) -> Self {
+        Self { fields: Fields(fields), word }
     }
 
     /// Splits the first record off `bytes`, giving its head, its body and the rest; `None` if it is cut short.
     #[inline(always)]
     pub fn split(bytes: &[u8]) -> Option<(Self, &[u8], &[u8])> {
-        let (head, rest) = bytes.split_first_chunk::<{ Self::SIZE }>()?;
-        let words: [U64; 2] = transmute!(*head);
-        let head = Self::from_words([words[0].get(), words[1].get()]);
-        let (body, rest) = rest.split_at_checked(head.length.get().into())?;
+        let (fields, rest) = bytes.split_first_chunk()?;
+        let (word, rest) = rest.split_first_chunk()?;
+        let head = Self::from_words([u64::from_le_bytes(*fields), u64::from_le_bytes(*word)]);
+        let (body, rest) = rest.split_at_checked(head.length())?;
         Some((head, body, rest))
     }
 }

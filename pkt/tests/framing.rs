@@ -26,8 +26,8 @@ fn a_golden_frame() {
 #[test]
 fn a_golden_record() {
     let plain = Head::new(record::Kind::MESSAGE, 0x0102_0304, 0x1112_1314_1516_1718);
-    let head = Head { flags: Head::TAGGED, length: 2.into(), ..plain };
-    assert_eq!(head.as_bytes(), &RECORD[..Head::SIZE]);
+    let head = Head::from_words(plain.tagged().to_words(2));
+    assert_eq!(head.to_words(2).map(u64::to_le_bytes).as_flattened(), &RECORD[..Head::SIZE]);
     assert_eq!(Head::split(&[RECORD, RECORD].concat()), Some((head, &[7, 8][..], &RECORD[..])));
 }
 

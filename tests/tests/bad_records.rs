@@ -15,7 +15,7 @@ const LONG: usize = 2000;
 type Record = (Head, Vec<u8>);
 
 fn record(kind: Kind, argument: u32, word: u64, body: &[u8]) -> Record {
-    (Head { flags: Head::TAGGED, ..Head::new(kind, argument, word) }, body.to_vec())
+    (Head::new(kind, argument, word).tagged(), body.to_vec())
 }
 
 fn offer(tag: u64, length: u64) -> Record {

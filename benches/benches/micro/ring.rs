@@ -26,7 +26,7 @@ fn write_and_read(bencher: Bencher, length: usize) {
 
         let mut read = None;
         let outcome = consumer.drain(|head, body| {
-            read = Some((head.word.get(), body.len(), body.last_chunk().copied().map(u64::from_le_bytes)));
+            read = Some((head.word(), body.len(), body.last_chunk().copied().map(u64::from_le_bytes)));
         });
         assert_eq!((outcome, read), (Ok(()), Some((number, length, Some(number)))));
     });

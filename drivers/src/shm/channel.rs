@@ -80,10 +80,8 @@ impl Channel {
         let ring = *consumer.ring();
         let outcome = consumer.drain(
             #[inline(always)]
-            |head, body| match head.kind {
-                Kind::ASSIST => {
-                    _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument.get())))
-                }
+            |head, body| match head.kind() {
+                Kind::ASSIST => _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument()))),
                 Kind::BATCH if body.len() <= batch::CAPACITY => batch::unpack(body, slot, handler),
                 _ => handler.record(slot, head, body),
             },

@@ -136,7 +136,7 @@ impl super::peer::Peer {
     #[inline(never)]
     pub fn assist(&mut self, ring: Ring, head: Head, body: &[u8], message: Option<&[u8]>) -> Option<()> {
         let Assist { target, length, turn } = Assist::read_from_bytes(body).ok()?;
-        let part = message?.get(head.word.get().try_into().ok()?..)?.get(..length.get().try_into().ok()?)?;
+        let part = message?.get(head.word().try_into().ok()?..)?.get(..length.get().try_into().ok()?)?;
         Claim { word: ring.claim(), turn: turn.get() }.attempt(|| {
             let is_stranger = target.key == 0 && self.contact.has_ended();
             self.locate(target, 0).filter(|_| !is_stranger)?.write(part)

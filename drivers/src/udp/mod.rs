@@ -109,6 +109,7 @@ impl Device for Udp {
         // A lone message is handed over without waiting for the system call that would find the socket empty.
         let most = if std::mem::take(&mut self.is_streaming) { BURST } else { 1 };
         for socket in self.sockets.for_reading(now) {
+            socket.read_at = now;
             for _ in 0..most {
                 let Ok((length, _, from)) = net::recvfrom(&socket.socket, &mut *self.packet, RecvFlags::empty()) else {
                     break;

@@ -22,7 +22,7 @@ const QUIET_INTERVAL: Nanos = 5_000;
 pub(super) struct Socket {
     pub socket: UdpSocket,
     pub heard_at: Nanos,
-    read_at: Nanos,
+    pub read_at: Nanos,
 }
 
 impl Socket {
@@ -85,10 +85,7 @@ impl Sockets {
         let is_due = move |socket: &&mut Socket| {
             socket.heard_at == latest || now < socket.heard_at + LIVELY_FOR || now >= socket.read_at + QUIET_INTERVAL
         };
-        std::iter::once(&mut self.main).chain(&mut self.second).filter(is_due).map(move |socket| {
-            socket.read_at = now;
-            socket
-        })
+        std::iter::once(&mut self.main).chain(&mut self.second).filter(is_due)
     }
 }
 

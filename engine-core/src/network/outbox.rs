@@ -140,7 +140,7 @@ impl Outbox {
         let least = Head::SIZE + body.len().min(UNCUT);
         let index = match self.unsent.and(self.frames.last()) {
             Some(open) if self.free_in(&pool.frames[open]) >= least => open,
-            _ if head.kind == record::Kind::MORE => return self.continue_record(pool, body),
+            _ if head.kind() == record::Kind::MORE => return self.continue_record(pool, body),
             _ => self.start_frame(pool, frame::Kind::RECORDS),
         };
         let frame = &mut pool.frames[index];

@@ -168,7 +168,7 @@ impl Ring {
             return None;
         }
         let head = Head::from_words([slot.head[0].load(Relaxed), slot.head[1].load(Relaxed)]);
-        let length = usize::from(head.length.get());
+        let length = head.length();
         let place =
             if length <= UNCUT { Some(slot.body.get().cast()) } else { self.span.at((stamp >> 32) as usize, length) };
         // SAFETY: the place is in bounds, and the producer leaves it alone until `consumed` passes it. One that does

@@ -85,8 +85,8 @@ struct Run<'a, 'm, B> {
 impl<B: Buffer> Run<'_, '_, B> {
     #[inline(always)]
     fn take(&mut self, head: Head, body: &[u8]) -> Option<()> {
-        let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument.get());
-        let is_whole = head.kind == Kind::MESSAGE && length as usize == body.len();
+        let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument());
+        let is_whole = head.kind() == Kind::MESSAGE && length as usize == body.len();
         if !is_whole || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
             return None;
         }
@@ -164,7 +164,11 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Completes the oldest receive with a record that is a whole message for it.
     #[inline(always)]
     pub(super) fn record_express(&mut self, slot: Slot, head: Head, body: &[u8]) -> Option<()> {
-        self.run(slot, |run| run.take(head, body))
+        self.run(
+            slot,
+            #[inline(always)]
+            |run| run.take(head, body),
+        )
     }
 
     /// Likewise for as many short records at the start of `records` as it can, and gives the rest.

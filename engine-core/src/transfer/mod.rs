@@ -171,21 +171,21 @@ impl<'m, B: Buffer> Transfers<'m, B> {
     #[inline(always)]
     fn dispatch(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
         let session = &mut self.peers[peer].state;
-        match (session.inbound, head.kind) {
+        match (session.inbound, head.kind()) {
             (Inbound::Closed, _) => return Some(()),
             (_, Kind::MORE) => return self.continuation(peer, body),
             (Inbound::Receive(_) | Inbound::Stored(_), _) => return None,
             _ => session.inbound = Inbound::Between,
         }
-        let (ticket, word) = (Ticket(head.argument.get()), head.word.get());
-        match head.kind {
+        let (ticket, word) = (Ticket(head.argument()), head.word());
+        match head.kind() {
             Kind::MESSAGE => self.message(peer, head, body),
             Kind::OFFER => self.offer(peer, head, body),
             Kind::ACCEPT => self.accepted(peer, ticket, word, body),
             Kind::DATA => self.data(peer, ticket, word, body),
             Kind::DONE => self.done(peer, ticket),
             Kind::CREDIT => {
-                let grant = Amount { messages: head.argument.get(), units: word.try_into().ok()? };
+                let grant = Amount { messages: head.argument(), units: word.try_into().ok()? };
                 session.credit = session.credit.saturating_add(grant);
                 Some(())
             }

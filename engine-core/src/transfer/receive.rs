@@ -13,8 +13,7 @@ use flitwire_pkt::record::Head;
 /// The envelope of a `MESSAGE` or an `OFFER`.
 #[inline(always)]
 pub(super) fn envelope_of(peer: Slot, head: Head) -> Envelope {
-    let is_tagged = head.flags & Head::TAGGED != 0;
-    Envelope::new(peer, if is_tagged { Label::Tagged(Tag(head.word.get())) } else { Label::Untagged })
+    Envelope::new(peer, if head.is_tagged() { Label::Tagged(Tag(head.word())) } else { Label::Untagged })
 }
 
 impl<B: Buffer> Transfers<'_, B> {
@@ -92,7 +91,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// A `MESSAGE` record.
     #[inline(always)]
     pub(super) fn message(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
-        let (envelope, length) = (envelope_of(peer, head), head.argument.get() as usize);
+        let (envelope, length) = (envelope_of(peer, head), head.argument() as usize);
         if body.len() != length && (body.len() > length || length <= FREE_BYTES) {
             return None;
         }

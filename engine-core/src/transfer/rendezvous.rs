@@ -83,7 +83,7 @@ impl<B: Buffer> Transfers<'_, B> {
 impl<B: Buffer> Transfers<'_, B> {
     /// An `OFFER` record.
     pub(super) fn offer(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
-        let (envelope, ticket) = (envelope_of(peer, head), Ticket(head.argument.get()));
+        let (envelope, ticket) = (envelope_of(peer, head), Ticket(head.argument()));
         let offer = Offer::read_from_bytes(body).ok()?;
         self.peers[peer].state.account.expect(offer.length.get().try_into().ok()?);
         self.charge(peer, Amount::ENVELOPE)?;

@@ -23,7 +23,7 @@ pub(super) enum Credit {
 #[inline(always)]
 pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
     match label {
-        Label::Tagged(Tag(tag)) => Head { flags: Head::TAGGED, ..Head::new(kind, argument, tag) },
+        Label::Tagged(Tag(tag)) => Head::new(kind, argument, tag).tagged(),
         Label::Untagged => Head::new(kind, argument, 0),
     }
 }
