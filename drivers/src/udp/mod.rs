@@ -1,5 +1,6 @@
 //! Frames as UDP datagrams, over IPv4 or IPv6, with the kernel segmenting and merging whole trains where it can.
 
+mod bounces;
 mod route;
 mod segmented;
 mod sockets;
@@ -33,6 +34,16 @@ pub enum Offload {
     Off,
 }
 
+/// What may be in the sockets' error queues.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Errors {
+    None,
+    /// A call has failed, which is how the kernel says that it has queued one.
+    Reported,
+    /// They are read once both sockets have been emptied, so that a dead peer's last messages come first.
+    Waiting,
+}
+
 /// One UDP port, which serves every peer.
 pub struct Udp {
     sockets: Sockets,
@@ -42,6 +53,7 @@ pub struct Udp {
     packet: PrivateRegion,
     /// The last poll found something, so the next looks for more than one packet.
     is_streaming: bool,
+    errors: Errors,
 }
 
 impl Udp {
@@ -55,6 +67,7 @@ impl Udp {
             receive_window: sockopt::socket_recv_buffer_size(&sockets.main.socket)? / 2,
             packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
             is_streaming: false,
+            errors: Errors::None,
             sockets,
         })
     }
@@ -68,7 +81,7 @@ impl Udp {
     fn send_train(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
         let (socket, to) = self.sockets.for_sending(to);
         if train.len() > stride && self.offload == Offload::On {
-            match segmented::send(socket, to.as_ref(), train, stride as u16) {
+            match attempt(&mut self.errors, || segmented::send(socket, to.as_ref(), train, stride as u16)) {
                 // The route has no checksum offload.
                 Err(Errno::IO) => self.offload = Offload::Off,
                 // The path's MTU has shrunk. Single datagrams still get through, in fragments.
@@ -80,14 +93,25 @@ impl Udp {
             Some(to) => net::sendto(socket, frame, SendFlags::empty(), to),
             None => net::send(socket, frame, SendFlags::empty()),
         };
-        train.chunks(stride).take_while(|frame| is_gone(send(frame).map(drop))).count()
+        train.chunks(stride).take_while(|frame| is_gone(attempt(&mut self.errors, || send(frame).map(drop)))).count()
     }
 }
 
-/// A frame that the kernel refuses is as good as lost, and is repaired like one, unless the refusal is for a full
-/// queue or is the late news that an earlier frame found no socket.
+/// A send may fail with the late news about an earlier one, to any peer, so a failed one is tried once more.
+#[inline]
+fn attempt(errors: &mut Errors, mut send: impl FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
+    send().or_else(|error| {
+        if error == Errno::AGAIN {
+            return Err(error);
+        }
+        *errors = (*errors).max(Errors::Reported);
+        send()
+    })
+}
+
+/// A frame that the kernel refuses for any reason but a full queue is as good as lost, and is repaired like one.
 fn is_gone(outcome: Result<(), Errno>) -> bool {
-    !matches!(outcome, Err(Errno::AGAIN | Errno::INTR | Errno::CONNREFUSED))
+    outcome != Err(Errno::AGAIN)
 }
 
 impl Device for Udp {
@@ -111,14 +135,32 @@ impl Device for Udp {
         for socket in self.sockets.for_reading(now) {
             socket.read_at = now;
             for _ in 0..most {
-                let Ok((length, _, from)) = net::recvfrom(&socket.socket, &mut *self.packet, RecvFlags::empty()) else {
-                    break;
+                let (length, from) = match net::recvfrom(&socket.socket, &mut *self.packet, RecvFlags::empty()) {
+                    Ok((length, _, from)) => (length, from),
+                    Err(Errno::AGAIN) => {
+                        socket.is_emptied = true;
+                        break;
+                    }
+                    Err(_) => {
+                        self.errors = self.errors.max(Errors::Reported);
+                        continue;
+                    }
                 };
                 (self.is_streaming, socket.heard_at) = (true, now);
                 if let Some(Ok(from)) = from.map(SocketAddr::try_from) {
                     take(&from.into(), &self.packet[..length]);
                 }
             }
+        }
+    }
+
+    fn bounces(&mut self, mut take: impl FnMut(&[u8])) {
+        if self.errors == Errors::Reported {
+            self.errors = Errors::Waiting;
+            self.sockets.all().for_each(|socket| socket.is_emptied = false);
+        } else if self.errors == Errors::Waiting && self.sockets.all().all(|socket| socket.is_emptied) {
+            self.errors = Errors::None;
+            self.sockets.all().for_each(|socket| bounces::drain(&socket.socket, &mut self.packet, &mut take));
         }
     }
 }

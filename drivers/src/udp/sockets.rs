@@ -23,18 +23,21 @@ pub(super) struct Socket {
     pub socket: UdpSocket,
     pub heard_at: Nanos,
     pub read_at: Nanos,
+    /// A read has found it empty since the last error on either socket.
+    pub is_emptied: bool,
 }
 
 impl Socket {
     fn new(socket: UdpSocket, offload: Offload) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
+        super::bounces::enable(&socket)?;
         sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER)?;
         sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
         if offload == Offload::On {
             // A kernel that cannot merge hands over single datagrams, which need no other handling.
             _ = setsockopt(&socket, UdpGroSegment, &true);
         }
-        Ok(Self { socket, heard_at: 0, read_at: 0 })
+        Ok(Self { socket, heard_at: 0, read_at: 0, is_emptied: false })
     }
 }
 
@@ -85,7 +88,12 @@ impl Sockets {
         let is_due = move |socket: &&mut Socket| {
             socket.heard_at == latest || now < socket.heard_at + LIVELY_FOR || now >= socket.read_at + QUIET_INTERVAL
         };
-        std::iter::once(&mut self.main).chain(&mut self.second).filter(is_due)
+        self.all().filter(is_due)
+    }
+
+    #[inline]
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Socket> {
+        std::iter::once(&mut self.main).chain(&mut self.second)
     }
 }
 

@@ -46,4 +46,8 @@ pub trait Device {
     /// Hands over what has arrived, without waiting, and reaps finished transmits. One packet may hold several frames
     /// from the same sender, end to end.
     fn receive(&mut self, now: Nanos, take: impl FnMut(&Locator, &[u8]));
+
+    /// Hands over frames that it sent and that came back because nothing is at their address. It holds each back
+    /// until all that arrived before it has been received.
+    fn bounces(&mut self, _take: impl FnMut(&[u8])) {}
 }

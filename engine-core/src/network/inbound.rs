@@ -9,6 +9,7 @@ use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
 use flitwire_pkt::handshake::Greeting;
 use flitwire_pkt::record::Head;
+use zerocopy::FromBytes;
 
 /// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
 pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
@@ -83,6 +84,21 @@ impl Connections<'_> {
         if let Some(deadline) = connection.deadline() {
             self.watch(slot, deadline);
         }
+    }
+
+    /// One of this side's frames has come back. Only a ping or a greeting counts: it holds this side's id for the
+    /// connection, which nobody who has not seen the traffic can know.
+    #[cold]
+    pub(super) fn on_bounce(&mut self, handler: &mut impl Handler, frame: &[u8]) -> Option<()> {
+        let (header, body, _) = Header::split(frame)?;
+        let id = ConnectionId::from_bits(match header.kind {
+            Kind::PING => u64::from_le_bytes(*body.first_chunk()?),
+            Kind::HELLO => Greeting::read_from_bytes(body).ok()?.proposal.channel.get(),
+            _ => return None,
+        });
+        self.get(Slot(id.slot())).filter(|connection| connection.id == id)?;
+        self.lose(handler, Slot(id.slot()), Cause::Gone);
+        Some(())
     }
 
     #[cold]

@@ -267,6 +267,11 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         }
     }
 
+    fn tend(&mut self, handler: &mut impl Handler) {
+        self.poll(handler);
+        self.device.bounces(|frame| _ = self.connections.on_bounce(handler, frame));
+    }
+
     #[inline(always)]
     fn activity(&self) -> Activity {
         self.activity

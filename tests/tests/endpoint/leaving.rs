@@ -163,6 +163,43 @@ fn a_killed_peer_ends_each_of_its_operations_once_and_no_others() {
     pass(&mut endpoint, peer, &mut bystander, MIB);
 }
 
+#[test]
+fn a_send_that_waits_for_a_killed_network_peer_ends() {
+    let open = |place: &str| udp().bind(place).peer_timeout(Duration::MAX).open().unwrap();
+    in_child(|place, line| {
+        let mut victim = open(place);
+        let peer = line.meet(&mut victim);
+        exchange(&mut victim, peer, &[8]);
+        until(|| {
+            victim.progress();
+            false
+        });
+    });
+    for place in ["127.0.0.1", "::1"] {
+        let (mut endpoint, mut bystander) = (open(place), open(place));
+        let mut child = Child::start(place);
+        let victim = child.line.meet(&mut endpoint);
+        exchange(&mut endpoint, victim, &[8]);
+        endpoint.send(victim, Tag(1), Buffer::zeroed(MIB), Token(1)).unwrap();
+        for_ticks(10, || endpoint.progress());
+        child.kill();
+
+        let ended = endpoint.wait(PATIENCE).unwrap();
+        assert_eq!((ended.token, ended.result), (Token(1), Err(Failure::PeerLost(Cause::Gone))));
+        let peer = endpoint.insert(&bystander.address()).unwrap();
+        pass(&mut endpoint, peer, &mut bystander, MIB);
+    }
+}
+
+#[test]
+fn a_greeting_to_a_closed_port_is_refused() {
+    let (mut endpoint, closed) = (udp().peer_timeout(Duration::MAX).open().unwrap(), udp().open().unwrap());
+    let peer = endpoint.insert(&closed.address()).unwrap();
+    drop(closed);
+    endpoint.send(peer, Tag(0), "too late", Token(0)).unwrap();
+    assert_eq!(endpoint.wait(PATIENCE).unwrap().result, Err(Failure::PeerLost(Cause::Gone)));
+}
+
 /// The receiver polls too few times to take the whole message, and then one side is killed.
 fn kill_during_a_copy(way: Way) {
     const LENGTH: usize = 48 * MIB;

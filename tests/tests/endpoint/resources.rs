@@ -41,7 +41,8 @@ fn engine_regions_are_freed_at_both_sides() {
 fn connections_leave_nothing_behind() {
     alone(|| {
         let at_start = holdings();
-        for way in [Way::shm(), Way::udp()] {
+        // A busy UDP endpoint opens one more socket, once.
+        for (way, kept) in [(Way::shm(), 0), (Way::udp(), 2)] {
             let (mut server, mut regular) = (way.open(), way.open());
             let before = holdings();
             for round in 0..60 {
@@ -62,7 +63,8 @@ fn connections_leave_nothing_behind() {
             until(|| {
                 server.progress();
                 regular.progress();
-                holdings() == before
+                let (descriptors, regions) = holdings();
+                descriptors <= before.0 + kept && regions == before.1
             });
         }
         assert_eq!(holdings(), at_start);
