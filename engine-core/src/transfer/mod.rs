@@ -27,6 +27,8 @@ use store::Store;
 /// Messages up to this long cost no byte credit and fit a ring's slot, so the code for them is small enough to be
 /// inlined into its callers.
 pub(crate) const SHORT: usize = credit::FREE_BYTES;
+/// Streams give way to injects at most this many times in a row, or a steady flow of those would stop them for good.
+const MOST_YIELDS: u8 = 3;
 
 /// Where a peer's next `MORE` record belongs.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -60,12 +62,21 @@ pub(crate) struct Session {
     is_awaited: bool,
     /// An inject found the link full, so the streams leave it the next room there is.
     is_inject_waiting: bool,
+    /// How many times in a row they have done so.
+    yields: u8,
 }
 
 impl Session {
     fn has_backlog(&self) -> bool {
         !(self.sends.is_empty() && self.streams.is_empty() && self.pulls.is_empty() && self.replies.is_empty())
             || self.account.unannounced != Amount::default()
+    }
+
+    /// Whether the streams sit this poll out.
+    fn yield_to_inject(&mut self) -> bool {
+        let gives_way = core::mem::take(&mut self.is_inject_waiting) && self.yields < MOST_YIELDS;
+        self.yields = if gives_way { self.yields + 1 } else { 0 };
+        gives_way
     }
 }
 
@@ -130,7 +141,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         self.finish_message(link, peer)?;
         self.announce_credit(link, peer)?;
         self.write_replies(link, peer)?;
-        if !core::mem::take(&mut self.peers[peer].state.is_inject_waiting) {
+        if !self.peers[peer].state.yield_to_inject() {
             self.write_streams(link, peer)?;
         }
         self.write_sends(link, peer, send::Credit::Fresh)

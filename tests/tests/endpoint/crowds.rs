@@ -90,6 +90,33 @@ fn a_ring_that_has_been_quiet_is_read_at_the_next_poll() {
     }
 }
 
+#[test]
+fn a_long_message_and_a_flood_of_injects_share_a_link() {
+    for way in [Way::shm_without_cross_memory(), Way::udp()] {
+        let mut pair = Pair::new(way);
+        for _ in 0..2 {
+            pair.let_arrive();
+            pair.turn();
+        }
+        pair.receive(Filter::any_tag(), 8 * MIB, 1);
+        pair.send(Tag(0), 8 * MIB, 1);
+        let mut rounds_with_injects = 0;
+        let long = (0..2000).find_map(|_| {
+            let injected = std::iter::from_fn(|| pair.try_inject(Label::Untagged, &[0; KIB]).then_some(())).count();
+            rounds_with_injects += usize::from(injected > 0);
+            (0..injected).for_each(|_| pair.receive(Filter::untagged(), KIB, 0));
+            let mut long = None;
+            for _ in 0..20 {
+                pair.receiver().poll(|ended| long = long.take().or((ended.token == Token(1)).then_some(ended)));
+            }
+            pair.sender().poll(drop);
+            long
+        });
+        assert_message(&long.expect("the long message was starved"), 8 * MIB, 1);
+        assert!(rounds_with_injects > 10, "the injects were starved");
+    }
+}
+
 /// Only here does a sender copy its half of a long message while the receiver copies the other.
 fn between_processes(way: Way) {
     let run = |line: &mut crate::harness::process::Line| {
