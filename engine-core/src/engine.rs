@@ -240,6 +240,11 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     pub fn local(&self) -> Option<&L> {
         self.local.as_ref()
     }
+
+    /// The same, for what the link offers beyond [`Link`].
+    pub fn local_mut(&mut self) -> Option<&mut L> {
+        self.local.as_mut()
+    }
 }
 
 impl<L: Link, D: Device, C: Clock, B: Buffer> Engine<'_, L, Network<'_, D, C>, B> {

@@ -36,7 +36,6 @@ use regions::Regions;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use segments::Segments;
 use socket::{Listener, Socket};
-use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -69,7 +68,7 @@ pub struct Shm {
     doorbell: Doorbell,
     batch: Batch,
     segments: Segments,
-    regions: RefCell<Regions>,
+    regions: Regions,
     departures: Departures,
     listener: Listener,
     callers: Vec<meeting::Caller>,
@@ -97,7 +96,7 @@ impl Shm {
             doorbell: Doorbell::new()?,
             batch: Batch::new(),
             segments: Segments::new(pages)?,
-            regions: RefCell::default(),
+            regions: Regions::default(),
             departures: Departures::default(),
             listener: watcher.watch(Listener::bind(own)?, watcher::LISTENER)?,
             callers: Vec::new(),
@@ -116,8 +115,8 @@ impl Shm {
 
     /// Lets peers map `region` when a message is sent from it or received into it. The link lets go of the region
     /// once it holds the only reference.
-    pub fn share(&self, region: Arc<SharedRegion>) {
-        self.regions.borrow_mut().add(region);
+    pub fn share(&mut self, region: Arc<SharedRegion>) {
+        self.regions.add(region);
     }
 
     #[inline(never)]
@@ -228,20 +227,19 @@ impl Link for Shm {
 
     #[inline]
     fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
-        message.len() > EAGER_LIMIT
-            || message.len() >= LEAST_BY_REFERENCE && self.regions.borrow().find(message).is_some()
+        message.len() > EAGER_LIMIT || message.len() >= LEAST_BY_REFERENCE && self.regions.find(message).is_some()
     }
 
     fn expose(&mut self, peer: Slot, message: &[u8]) -> Exposure {
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
-        channel.map(|channel| channel.expose(self.regions.get_mut(), message)).unwrap_or_default()
+        channel.map(|channel| channel.expose(&self.regions, message)).unwrap_or_default()
     }
 
     #[allow(unsafe_code)]
     unsafe fn pull(&mut self, peer: Slot, pull: Pull, target: &mut [u8]) -> Pulled {
         self.send_batch();
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
-        channel.map_or(Pulled::Unavailable, |channel| channel.pull(self.regions.get_mut(), pull, target))
+        channel.map_or(Pulled::Unavailable, |channel| channel.pull(&self.regions, pull, target))
     }
 
     fn statistics(&self) -> Statistics {

@@ -93,7 +93,12 @@ impl Shm {
         if std::mem::take(&mut self.segments.is_short_of_areas) {
             self.channels.iter_mut().flatten().for_each(|channel| self.segments.reclaim_area(&mut channel.lane));
         }
-        self.regions.get_mut().retire(|key| {
+        self.free_unused_regions();
+    }
+
+    /// Lets go of the [shared](Self::share) regions that nothing else holds, without waiting for the next tick.
+    pub fn free_unused_regions(&mut self) {
+        self.regions.retire(|key| {
             self.channels.iter_mut().flatten().all(|channel| {
                 let peer = &mut channel.peer;
                 peer.contact.socket.as_ref().is_none_or(|socket| peer.regions.withdraw(socket, key))

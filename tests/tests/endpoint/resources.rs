@@ -38,6 +38,17 @@ fn engine_regions_are_freed_at_both_sides() {
 }
 
 #[test]
+fn dropped_engine_buffers_do_not_pile_up_between_polls() {
+    alone(|| {
+        let mut endpoint = shm().open().unwrap();
+        drop(endpoint.alloc(KIB).unwrap());
+        let with_one = holdings();
+        (0..100).for_each(|_| drop(endpoint.alloc(KIB).unwrap()));
+        assert_eq!(holdings(), with_one);
+    });
+}
+
+#[test]
 fn connections_leave_nothing_behind() {
     alone(|| {
         let at_start = holdings();
