@@ -5,8 +5,10 @@ mod harness;
 
 mod bad_input;
 mod buffers;
+mod bursts;
 mod conformance;
 mod crowds;
+mod favourites;
 mod fork;
 mod leaving;
 mod meeting;
