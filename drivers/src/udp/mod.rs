@@ -34,16 +34,6 @@ pub enum Offload {
     Off,
 }
 
-/// What may be in the sockets' error queues.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Errors {
-    None,
-    /// A call has failed, which is how the kernel says that it has queued one.
-    Reported,
-    /// They are read once both sockets have been emptied, so that a dead peer's last messages come first.
-    Waiting,
-}
-
 /// One UDP port, which serves every peer.
 pub struct Udp {
     sockets: Sockets,
@@ -53,7 +43,10 @@ pub struct Udp {
     packet: PrivateRegion,
     /// The last poll found something, so the next looks for more than one packet.
     is_streaming: bool,
-    errors: Errors,
+    /// A call has failed, which is how the kernel says that it has queued an error.
+    has_errors: bool,
+    /// They are handed over once both sockets have been emptied, so that a dead peer's last messages come first.
+    bounced: Vec<Vec<u8>>,
 }
 
 impl Udp {
@@ -67,7 +60,8 @@ impl Udp {
             receive_window: sockopt::socket_recv_buffer_size(&sockets.main.socket)? / 2,
             packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
             is_streaming: false,
-            errors: Errors::None,
+            has_errors: false,
+            bounced: Vec::new(),
             sockets,
         })
     }
@@ -81,7 +75,7 @@ impl Udp {
     fn send_train(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
         let (socket, to) = self.sockets.for_sending(to);
         if train.len() > stride && self.offload == Offload::On {
-            match attempt(&mut self.errors, || segmented::send(socket, to.as_ref(), train, stride as u16)) {
+            match attempt(&mut self.has_errors, || segmented::send(socket, to.as_ref(), train, stride as u16)) {
                 // The route has no checksum offload.
                 Err(Errno::IO) => self.offload = Offload::Off,
                 // The path's MTU has shrunk. Single datagrams still get through, in fragments.
@@ -93,18 +87,21 @@ impl Udp {
             Some(to) => net::sendto(socket, frame, SendFlags::empty(), to),
             None => net::send(socket, frame, SendFlags::empty()),
         };
-        train.chunks(stride).take_while(|frame| is_gone(attempt(&mut self.errors, || send(frame).map(drop)))).count()
+        train
+            .chunks(stride)
+            .take_while(|frame| is_gone(attempt(&mut self.has_errors, || send(frame).map(drop))))
+            .count()
     }
 }
 
 /// A send may fail with the late news about an earlier one, to any peer, so a failed one is tried once more.
 #[inline]
-fn attempt(errors: &mut Errors, mut send: impl FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
+fn attempt(has_errors: &mut bool, mut send: impl FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
     send().or_else(|error| {
         if error == Errno::AGAIN {
             return Err(error);
         }
-        *errors = (*errors).max(Errors::Reported);
+        *has_errors = true;
         send()
     })
 }
@@ -142,7 +139,7 @@ impl Device for Udp {
                         break;
                     }
                     Err(_) => {
-                        self.errors = self.errors.max(Errors::Reported);
+                        self.has_errors = true;
                         continue;
                     }
                 };
@@ -155,12 +152,14 @@ impl Device for Udp {
     }
 
     fn bounces(&mut self, mut take: impl FnMut(&[u8])) {
-        if self.errors == Errors::Reported {
-            self.errors = Errors::Waiting;
-            self.sockets.all().for_each(|socket| socket.is_emptied = false);
-        } else if self.errors == Errors::Waiting && self.sockets.all().all(|socket| socket.is_emptied) {
-            self.errors = Errors::None;
-            self.sockets.all().for_each(|socket| bounces::drain(&socket.socket, &mut self.packet, &mut take));
+        if self.sockets.all().all(|socket| socket.is_emptied) {
+            self.bounced.drain(..).for_each(|frame| take(&frame));
+        }
+        if self.bounced.is_empty() && std::mem::take(&mut self.has_errors) {
+            for socket in self.sockets.all() {
+                bounces::drain(&socket.socket, &mut self.packet, |frame| self.bounced.push(frame.into()));
+                socket.is_emptied = false;
+            }
         }
     }
 }

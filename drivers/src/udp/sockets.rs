@@ -23,7 +23,7 @@ pub(super) struct Socket {
     pub socket: UdpSocket,
     pub heard_at: Nanos,
     pub read_at: Nanos,
-    /// A read has found it empty since the last error on either socket.
+    /// A read has found it empty since its errors were last read.
     pub is_emptied: bool,
 }
 
