@@ -61,12 +61,6 @@ impl<'m, T> Unexpected<'m, T> {
         &mut self.arrivals[index].content
     }
 
-    /// The message after `index` in order of arrival, or with `None` the oldest.
-    pub fn after(&self, index: Option<Index>) -> Option<(Index, Envelope)> {
-        let next = index.map_or(self.oldest_first.first(), |index| self.arrivals.next(index))?;
-        Some((next, self.arrivals[next].envelope))
-    }
-
     /// The earliest message that `pattern` accepts.
     pub fn find(&mut self, pattern: &Pattern) -> Option<Index> {
         let oldest = self.oldest_first.first()?;
@@ -84,8 +78,7 @@ impl<'m, T> Unexpected<'m, T> {
                 return Some(index);
             }
             arrival.views |= 1 << number;
-            view.links.grow_to(index as usize + 1, || Links::UNLINKED);
-            view.queues.entry(arrival.envelope.key(pattern.mask, 0), List::default()).push(&mut *view.links, index);
+            view.queues.entry(arrival.envelope.key(pattern.mask, 0), List::default()).push(&mut view.links, index);
             view.frontier = self.arrivals.next(index);
         }
         None
@@ -123,7 +116,7 @@ impl<'m, T> Unexpected<'m, T> {
             } else if let Some(mask) = view.mask.filter(|_| views & 1 << number != 0) {
                 let key = envelope.key(mask, 0);
                 let queue = view.queues.get_mut(key).expect("a hashed message is in its queue");
-                queue.remove(&mut *view.links, index);
+                queue.remove(&mut view.links, index);
                 if queue.is_empty() {
                     view.queues.remove(key);
                 }

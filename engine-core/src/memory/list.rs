@@ -21,9 +21,19 @@ pub(crate) trait Linked {
     fn links(&mut self, index: Index) -> &mut Links;
 }
 
-impl Linked for [Links] {
+/// Links that stand beside a table, for items that are in a second list. They grow to cover each index that is used.
+impl Linked for super::FixedVec<'_, Links> {
+    #[inline]
     fn links(&mut self, index: Index) -> &mut Links {
+        self.grow_to(index as usize + 1, || Links::UNLINKED);
         &mut self[index as usize]
+    }
+}
+
+impl super::FixedVec<'_, Links> {
+    /// The item after `index` in its list.
+    pub fn next(&self, index: Index) -> Option<Index> {
+        Some(self[index as usize].next).filter(|&next| next != NONE)
     }
 }
 
@@ -57,7 +67,7 @@ impl List {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, table: &mut (impl Linked + ?Sized), index: Index) {
+    pub fn push(&mut self, table: &mut impl Linked, index: Index) {
         *table.links(index) = Links { previous: self.last, next: NONE };
         if self.is_empty() {
             self.first = index;
@@ -68,14 +78,14 @@ impl List {
     }
 
     #[inline(always)]
-    pub fn pop(&mut self, table: &mut (impl Linked + ?Sized)) -> Option<Index> {
+    pub fn pop(&mut self, table: &mut impl Linked) -> Option<Index> {
         let index = self.first()?;
         self.first = table.links(index).next;
         Some(index)
     }
 
     /// Puts `index` ahead of `later`, which is in the list.
-    pub fn insert_before(&mut self, table: &mut (impl Linked + ?Sized), later: Index, index: Index) {
+    pub fn insert_before(&mut self, table: &mut impl Linked, later: Index, index: Index) {
         let previous = core::mem::replace(&mut table.links(later).previous, index);
         *table.links(index) = Links { previous, next: later };
         if self.first == later {
@@ -87,7 +97,7 @@ impl List {
 
     /// Takes out `index`, which is in the list.
     #[inline]
-    pub fn remove(&mut self, table: &mut (impl Linked + ?Sized), index: Index) {
+    pub fn remove(&mut self, table: &mut impl Linked, index: Index) {
         let Links { previous, next } = *table.links(index);
         if self.first == index {
             self.first = next;

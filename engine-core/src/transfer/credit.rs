@@ -152,10 +152,6 @@ impl Account {
         self.units.held -= cost.units;
     }
 
-    pub fn holds_messages(&self) -> bool {
-        self.messages.held > 0
-    }
-
     /// Makes room for messages of this length, which the peer may have offered only for want of credit.
     pub fn expect(&mut self, length: usize) {
         let wanted = Amount::for_message(length).units.saturating_mul(4);

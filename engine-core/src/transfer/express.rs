@@ -10,7 +10,7 @@ use super::receive::envelope_of;
 use super::send::ALWAYS_EAGER;
 use super::{Inbound, SHORT, Transfers};
 use crate::link::{Link, Portion, Slot};
-use crate::matching::{Envelope, Pattern, Posted};
+use crate::matching::{Envelope, Pattern, Posted, Posting};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
 use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Tag, Token};
@@ -136,11 +136,11 @@ impl<B: Buffer> Transfers<'_, B> {
         if self.room == 0 || !self.store.messages.is_empty() || self.express.receives.is_full() {
             return Err(buffer);
         }
-        if let Some(source) = filter.source {
-            if !self.peers.get(source).is_ok_and(|peer| peer.status == Status::Connected) {
-                return Err(buffer);
-            }
-            self.peers[source.slot].state.is_awaited = true;
+        if filter
+            .source
+            .is_some_and(|source| !self.peers.get(source).is_ok_and(|peer| peer.status == Status::Connected))
+        {
+            return Err(buffer);
         }
         self.post(filter.pattern(), buffer, token);
         Ok(())
@@ -209,6 +209,9 @@ impl<B: Buffer> Transfers<'_, B> {
         let Receive { buffer, token, pattern } = self.express.receives.pop()?;
         let index = self.enter_receive(pattern, buffer, token);
         self.posted.add(&mut self.operations.all, index);
+        if let Some(source) = pattern.source() {
+            self.peers[source].state.directed.push(&mut self.directed_links, index);
+        }
         Some(())
     }
 
@@ -238,6 +241,9 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn take_posted(&mut self, envelope: Envelope) -> Option<Index> {
         loop {
             if let Some(index) = self.posted.take(&mut self.operations.all, envelope) {
+                if let Some(source) = self.operations.all[index].pattern().source() {
+                    self.peers[source].state.directed.remove(&mut self.directed_links, index);
+                }
                 return Some(index);
             }
             self.shift_to_table()?;

@@ -5,7 +5,6 @@ use super::operation::Stage;
 use super::store::Content;
 use super::{Inbound, Transfers};
 use crate::link::{Link, PullTarget, Slot};
-use crate::matching::Posting;
 use crate::peers::Status;
 use crate::{Buffer, Cause, Error, Limit, PeerId, Route};
 use flitwire_pkt::Address;
@@ -51,7 +50,7 @@ impl<B: Buffer> Transfers<'_, B> {
     fn forget_departed_callers(&mut self) {
         for slot in self.peers.slots() {
             let peer = &mut self.peers[slot];
-            if matches!(peer.status, Status::Lost(_)) && !peer.is_inserted && !peer.state.account.holds_messages() {
+            if matches!(peer.status, Status::Lost(_)) && !peer.is_inserted && peer.state.stored.is_empty() {
                 peer.state.account.top_up(&mut self.pools);
                 self.peers.vacate(slot);
             }
@@ -166,32 +165,21 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     fn end_directed_receives(&mut self, slot: Slot, cause: Cause) {
-        if !core::mem::take(&mut self.peers[slot].state.is_awaited) {
-            return;
-        }
         self.empty_express_receives();
-        for index in 0..self.operations.all.extent() {
-            if let Some(receive) = self.operations.all.get(index)
-                && receive.stage == Stage::Posted
-                && receive.pattern().source() == Some(slot)
-            {
-                self.posted.remove(&mut self.operations.all, index);
-                self.operations.fail(index, cause);
-            }
+        while let Some(index) = self.peers[slot].state.directed.pop(&mut self.directed_links) {
+            self.posted.remove(&mut self.operations.all, index);
+            self.operations.fail(index, cause);
         }
     }
 
     fn discard_stored(&mut self, slot: Slot, is_unwanted: impl Fn(&Content) -> bool) {
-        let account = &mut self.peers[slot].state.account;
-        let mut next = self.store.messages.after(None);
-        while let Some((message, envelope)) = next.filter(|_| account.holds_messages()) {
-            next = self.store.messages.after(Some(message));
-            if envelope.peer() == slot && is_unwanted(self.store.messages.content(message)) {
-                let (_, content) = self.store.messages.remove(message);
-                account.release(content.cost());
-                if let Content::Long(chain) = content {
-                    self.store.drain(&chain, &mut []);
-                }
+        let mut next = self.peers[slot].state.stored.first();
+        while let Some(message) = next {
+            next = self.store.links.next(message);
+            if is_unwanted(self.store.messages.content(message))
+                && let (_, Content::Long(chain)) = self.release(message)
+            {
+                self.store.drain(&chain, &mut []);
             }
         }
     }

@@ -15,7 +15,7 @@ mod store;
 
 use crate::link::{Handler, Link, Portion, Slot, Statistics, Ticket};
 use crate::matching::Posted;
-use crate::memory::{Arena, Index, List, WorkList};
+use crate::memory::{Arena, FixedVec, Index, Links, List, WorkList};
 use crate::peers::{Peers, Status};
 use crate::{Buffer, Cause, Error, Limit, Limits};
 use credit::{Account, Amount, Pools};
@@ -58,8 +58,9 @@ pub(crate) struct Session {
     pulls: List,
     replies: List,
     waiting: List,
-    /// A receive has named this peer, so its loss has to search the posted ones.
-    is_awaited: bool,
+    /// The receives in the table that name this peer, and its unexpected messages, so that its loss needs no search.
+    directed: List,
+    stored: List,
     /// An inject found the link full, so the streams leave it the next room there is.
     is_inject_waiting: bool,
     /// How many times in a row they have done so.
@@ -91,6 +92,8 @@ pub(crate) struct Transfers<'m, B> {
     operations: Operations<'m, B>,
     posted: Posted<'m>,
     store: Store<'m>,
+    /// For each `Session::directed`.
+    directed_links: FixedVec<'m, Links>,
     pools: Pools,
     last_checked: Slot,
     own: Address,
@@ -107,6 +110,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             express: express::Express::default(),
             operations: Operations::new(arena, limits.operations),
             posted: Posted::new(arena, limits.operations),
+            directed_links: arena.vec(limits.operations),
             store: pools.store(arena, limits.peers),
             pools,
             last_checked: Slot(0),

@@ -25,9 +25,6 @@ impl<B: Buffer> Transfers<'_, B> {
         if let Err(error) = self.check_room().and(awaited.map_or(Ok(()), |source| self.peers[source.slot].check())) {
             return Err(Refused { error, buffer });
         }
-        if let Some(source) = awaited {
-            self.peers[source.slot].state.is_awaited = true;
-        }
         match stored {
             Some(message) => {
                 self.room -= 1;
@@ -62,9 +59,8 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(never)]
     fn take_stored(&mut self, index: Index, message: Index) {
-        let (envelope, content) = self.store.messages.remove(message);
+        let (envelope, content) = self.release(message);
         let peer = envelope.peer();
-        self.peers[peer].state.account.release(content.cost());
         self.needy.add(peer);
         match content {
             Content::Short { length, bytes } => self.pair(index, envelope, length.into()).fill(&bytes[..length.into()]),
@@ -112,8 +108,20 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Keeps a message or an offer until a receive wants it.
     pub(super) fn keep(&mut self, envelope: Envelope, content: Content) -> Index {
-        self.peers[envelope.peer()].state.account.hold(content.cost());
-        self.store.messages.add(envelope, content)
+        let session = &mut self.peers[envelope.peer()].state;
+        session.account.hold(content.cost());
+        let message = self.store.messages.add(envelope, content);
+        session.stored.push(&mut self.store.links, message);
+        message
+    }
+
+    /// Undoes [`keep`](Self::keep).
+    pub(super) fn release(&mut self, message: Index) -> (Envelope, Content) {
+        let (envelope, content) = self.store.messages.remove(message);
+        let session = &mut self.peers[envelope.peer()].state;
+        session.account.release(content.cost());
+        session.stored.remove(&mut self.store.links, message);
+        (envelope, content)
     }
 
     fn append_stored(&mut self, peer: Slot, message: Index, body: &[u8]) -> Option<()> {

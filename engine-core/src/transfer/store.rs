@@ -3,7 +3,7 @@
 use super::credit::{Amount, FREE_BYTES, UNIT};
 use crate::link::Ticket;
 use crate::matching::Unexpected;
-use crate::memory::{Arena, Blocks, Index, NONE, copy};
+use crate::memory::{Arena, Blocks, FixedVec, Index, Links, NONE, copy};
 use flitwire_pkt::record::Offer;
 
 pub(super) enum Content {
@@ -50,12 +50,18 @@ impl Content {
 
 pub(super) struct Store<'m> {
     pub messages: Unexpected<'m, Content>,
+    /// For each `Session::stored`.
+    pub links: FixedVec<'m, Links>,
     blocks: Blocks<'m>,
 }
 
 impl<'m> Store<'m> {
     pub fn new(arena: &mut Arena<'m>, messages: usize, units: usize) -> Self {
-        Self { messages: Unexpected::new(arena, messages), blocks: Blocks::new(arena, units, UNIT) }
+        Self {
+            messages: Unexpected::new(arena, messages),
+            links: arena.vec(messages),
+            blocks: Blocks::new(arena, units, UNIT),
+        }
     }
 
     /// Adds the next bytes of a long message and gives how many are still to come; `None` if they are too many.
