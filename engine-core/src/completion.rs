@@ -21,7 +21,7 @@ pub struct Token(pub u64);
 /// Which kind of operation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
-    /// A send. Its buffer can be used again; the peer may not have the message yet.
+    /// A send, which has got as far as its [`Level`](crate::Level) says.
     Send,
     /// A receive.
     Receive,
@@ -37,11 +37,13 @@ pub struct Completion<B> {
     pub buffer: B,
     /// Whether it was a send or a receive.
     pub direction: Direction,
-    /// The peer that the message went to or came from.
+    /// The peer that the message went to or came from. It is no valid id for a cancelled receive that named none.
     pub peer: PeerId,
     /// The message's tag, as sent.
     pub label: Label,
-    /// How many bytes of the buffer were sent or filled; zero if the peer was lost.
+    /// The number that the sender gave the message, if any.
+    pub data: Option<u64>,
+    /// How many bytes of the buffer were sent or filled; zero if it was cancelled or the peer was lost.
     pub length: usize,
     /// Whether it did all that was asked.
     pub result: Result<(), Failure>,

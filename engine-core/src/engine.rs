@@ -4,8 +4,9 @@ use crate::link::{Activity, Link, Portion, Slot, Statistics};
 use crate::loopback::Loopback;
 use crate::memory::{Arena, WorkList};
 use crate::network::{Clock, Device, Network};
-use crate::transfer::{SHORT, Transfers};
-use crate::{Buffer, Completion, Error, Filter, Label, Limits, PeerId, Refused, Route, Token};
+use crate::transfer::{SHORT, Transfers, message_head};
+use crate::{Arrival, Buffer, Claim, Completion, Error, Filter, InjectOptions, Label, Limits, PeerEvent, PeerId};
+use crate::{Refused, Route, SendOptions, Token};
 use flitwire_pkt::{Address, Locator, Secret};
 
 /// While shared memory is busy and the network quiet, the network gets one poll in this many.
@@ -104,7 +105,10 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
         if let (Ok(Route::Local), Some(local)) = (self.route(peer), &mut self.local)
             && message.len() <= SHORT
-            && self.transfers.write_now(local, peer.slot, label, message, Portion::Whole).is_some()
+            && self
+                .transfers
+                .write_now(local, peer.slot, message_head(label, message), message, Portion::Whole)
+                .is_some()
         {
             local.flush(peer.slot);
             return Ok(());
@@ -114,7 +118,19 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
 
     #[inline(never)]
     fn inject_anyhow(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
-        on_link!(self, self.route(peer)?, |link| self.transfers.inject(link, peer.slot, label, message))
+        self.inject_with(peer, label, message, InjectOptions::default())
+    }
+
+    /// [`inject`](Self::inject), with options.
+    #[inline]
+    pub fn inject_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        message: &[u8],
+        options: InjectOptions,
+    ) -> Result<(), Error> {
+        on_link!(self, self.route(peer)?, |link| self.transfers.inject(link, peer.slot, label, message, options))
     }
 
     /// Sends a message of any length, after all that were sent to that peer before it.
@@ -131,8 +147,21 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
 
     #[inline(never)]
     fn send_anyhow(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.send_with(peer, label, buffer, token, SendOptions::default())
+    }
+
+    /// [`send`](Self::send), with options.
+    #[inline]
+    pub fn send_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused<B>> {
         match self.route(peer) {
-            Ok(route) => on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token)),
+            Ok(route) => on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token, options)),
             Err(error) => Err(Refused { error, buffer }),
         }
     }
@@ -155,15 +184,52 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
         token: Token,
     ) -> Result<(), Refused<B>> {
         let filter = Filter { label, ignored, source: source.map(PeerId::from_bits) };
-        if let Some(source) = filter.source {
-            match self.route(source) {
-                // A local connection shows the peer's death. A failure to make one shows when the receive is posted.
-                Ok(Route::Local) => _ = self.connect(source),
-                Ok(_) => {}
-                Err(error) => return Err(Refused { error, buffer }),
-            }
+        match self.check_source(filter) {
+            Ok(()) => self.transfers.receive(filter, buffer, token),
+            Err(error) => Err(Refused { error, buffer }),
         }
-        self.transfers.receive(filter, buffer, token)
+    }
+
+    /// Connects to a local source, which shows its death. A failure to connect shows once no message is found.
+    fn check_source(&mut self, filter: Filter) -> Result<(), Error> {
+        if let Some(source) = filter.source
+            && self.route(source)? == Route::Local
+        {
+            _ = self.connect(source);
+        }
+        Ok(())
+    }
+
+    /// The earliest waiting message that `filter` accepts, which stays where it is.
+    pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
+        self.check_source(filter)?;
+        self.transfers.peek(filter)
+    }
+
+    /// Sets aside the earliest waiting message that `filter` accepts, so that no receive can match it.
+    pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
+        self.check_source(filter)?;
+        self.transfers.claim(filter)
+    }
+
+    /// Receives a claimed message.
+    pub fn receive_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.transfers.receive_claimed(claim, buffer, token)
+    }
+
+    /// Drops a claimed message, with no completion. To its sender it is as if it had been received.
+    pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
+        self.transfers.discard(claim)
+    }
+
+    /// Ends one unmatched receive that has `token`, and gives whether there was one.
+    pub fn cancel(&mut self, token: Token) -> bool {
+        self.transfers.cancel(token)
+    }
+
+    /// The oldest news of a peer that has not been read.
+    pub fn next_event(&mut self) -> Option<PeerEvent> {
+        self.transfers.next_event()
     }
 
     /// Takes in what has arrived and sends what is due.

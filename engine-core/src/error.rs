@@ -12,6 +12,8 @@ pub enum Error {
     LimitReached(Limit),
     #[error("the peer was removed, or belongs to another endpoint")]
     UnknownPeer,
+    #[error("the claimed message has already been received or discarded")]
+    UnknownClaim,
     #[error("no device of this endpoint can reach that address")]
     NoRoute,
     #[error("{0}")]
@@ -69,6 +71,9 @@ pub enum Failure {
     /// The peer was lost first.
     #[error("{0}")]
     PeerLost(Cause),
+    /// The receive was cancelled before a message matched it.
+    #[error("the receive was cancelled")]
+    Cancelled,
 }
 
 /// A refused request, with its buffer handed back.

@@ -4,6 +4,7 @@ use crate::clock::Ticker;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::{Address, Buffer, Builder, Completion, Error, Filter, Label, Pages, PeerId, Refused, Route};
+use crate::{Arrival, Claim, InjectOptions, PeerEvent, SendOptions};
 use crate::{Statistics, Token, builder, interface};
 use flitwire_drivers::udp;
 use std::net::SocketAddr;
@@ -114,6 +115,12 @@ impl Endpoint {
     pub fn peer_status(&self, peer: PeerId) -> Result<(), Error> {
         Ok(self.engine.peer_status(peer)?)
     }
+
+    /// The oldest news of a peer that polling has brought. Each peer's comes in order, and its loss comes only once
+    /// its operations have ended. Nothing piles up in a program that never asks.
+    pub fn next_event(&mut self) -> Option<PeerEvent> {
+        self.engine.next_event()
+    }
 }
 
 /// Exchanging messages.
@@ -146,6 +153,64 @@ impl Endpoint {
     #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
         self.engine.receive(filter, buffer.into(), token).map_err(refused)
+    }
+
+    /// [`inject`](Self::inject), with completion data or the promise of more.
+    pub fn inject_with(
+        &mut self,
+        peer: PeerId,
+        label: impl Into<Label>,
+        message: &[u8],
+        options: InjectOptions,
+    ) -> Result<(), Error> {
+        Ok(self.engine.inject_with(peer, label.into(), message, options)?)
+    }
+
+    /// [`send`](Self::send), with completion data or a later [`Level`](crate::Level) of completion.
+    pub fn send_with(
+        &mut self,
+        peer: PeerId,
+        label: impl Into<Label>,
+        buffer: impl Into<Buffer>,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused> {
+        self.engine.send_with(peer, label.into(), buffer.into(), token, options).map_err(refused)
+    }
+
+    /// Polls, and describes the earliest waiting message that `filter` accepts. The message stays where it is.
+    ///
+    /// # Errors
+    /// [`Error::PeerLost`] if there is none and the filter names a peer that is lost.
+    pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
+        self.progress();
+        Ok(self.engine.peek(filter)?)
+    }
+
+    /// As [`peek`](Self::peek), but sets the message aside so that no receive can match it. Pass the claim to
+    /// [`receive_claimed`](Self::receive_claimed) or [`discard`](Self::discard).
+    pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
+        self.progress();
+        Ok(self.engine.claim(filter)?)
+    }
+
+    /// Receives a claimed message. If this is refused, the claim still stands.
+    ///
+    /// # Errors
+    /// [`Error::PeerLost`] if the sender was lost before the whole message had come.
+    pub fn receive_claimed(&mut self, claim: Claim, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
+        self.engine.receive_claimed(claim, buffer.into(), token).map_err(refused)
+    }
+
+    /// Drops a claimed message, with no completion. To its sender it is as if it had been received.
+    pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
+        Ok(self.engine.discard(claim)?)
+    }
+
+    /// Cancels one unmatched receive that has `token`, and gives whether there was one. It then completes with
+    /// [`Failure::Cancelled`](crate::Failure::Cancelled). A receive that has been matched, or a send, goes on.
+    pub fn cancel(&mut self, token: Token) -> bool {
+        self.engine.cancel(token)
     }
 
     /// Does all the work that is due, without waiting, and hands each completion to `take`.

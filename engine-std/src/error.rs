@@ -17,6 +17,12 @@ pub enum Error {
     /// The peer's id is not valid here.
     #[error("{}", core::Error::UnknownPeer)]
     UnknownPeer,
+    /// The claim has been used.
+    #[error("{}", core::Error::UnknownClaim)]
+    UnknownClaim,
+    /// A receive was cancelled.
+    #[error("{}", Failure::Cancelled)]
+    Cancelled,
     /// The peer can no longer be reached.
     #[error("{0}")]
     PeerLost(Cause),
@@ -58,6 +64,7 @@ impl From<core::Error> for Error {
             core::Error::WouldBlock => Self::WouldBlock,
             core::Error::LimitReached(limit) => Self::LimitReached(limit),
             core::Error::UnknownPeer => Self::UnknownPeer,
+            core::Error::UnknownClaim => Self::UnknownClaim,
             core::Error::PeerLost(cause) => Self::PeerLost(cause),
             core::Error::NoRoute => Self::NoRoute(NO_COMMON_DEVICE.into()),
             core::Error::BlockTooSmall | core::Error::InvalidLimits => Self::Invalid(error.to_string().into()),
@@ -72,6 +79,7 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Truncated { sent } => Self::Truncated { sent },
+            Failure::Cancelled => Self::Cancelled,
             Failure::PeerLost(cause) => Self::PeerLost(cause),
         }
     }

@@ -24,6 +24,7 @@ pub use buffer::Buffer;
 pub use builder::Builder;
 pub use endpoint::Endpoint;
 pub use error::{Error, Refused};
+pub use flitwire_core::{Arrival, Claim, InjectOptions, Level, PeerEvent, SendOptions};
 pub use flitwire_core::{Cause, Direction, Failure, Filter, Label, Limit, PeerId, Route, Statistics, Tag, Token};
 pub use flitwire_drivers::shm::CrossMemory;
 pub use flitwire_drivers::udp::Offload;

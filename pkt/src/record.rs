@@ -29,6 +29,12 @@ impl Kind {
     pub const ASSIST: Self = Self(8);
     /// Shared memory only: the body is other records, end to end.
     pub const BATCH: Self = Self(9);
+    /// `word` is the completion data of each later message or offer that has any, until the next `NOTE`.
+    pub const NOTE: Self = Self(10);
+    /// Asks for a receipt for all that came before.
+    pub const CONFIRM: Self = Self(11);
+    /// Answers the `argument` oldest `CONFIRM`s.
+    pub const RECEIPT: Self = Self(12);
 }
 
 bitfield::bitfield! {
@@ -37,6 +43,7 @@ bitfield::bitfield! {
     impl Debug;
     u8, kind, set_kind: 7, 0;
     is_tagged, set_tagged: 8;
+    has_data, set_has_data: 9;
     u16, length, set_length: 31, 16;
     u32, argument, set_argument: 63, 32;
 }
@@ -69,6 +76,20 @@ impl Head {
     pub fn tagged(mut self) -> Self {
         self.fields.set_tagged(true);
         self
+    }
+
+    /// Marks a message or an offer as having the last `NOTE`'s completion data.
+    #[inline(always)]
+    #[must_use]
+    pub fn with_data(mut self) -> Self {
+        self.fields.set_has_data(true);
+        self
+    }
+
+    /// Whether it has completion data.
+    #[inline(always)]
+    pub fn has_data(self) -> bool {
+        self.fields.has_data()
     }
 
     /// What the record is.

@@ -16,6 +16,8 @@ use zerocopy::{FromBytes, IntoBytes};
 
 /// The most that one call copies, so that a huge message does not hold up the poll.
 const PIECE: usize = 1 << 20;
+/// Below this length, the way through the ring is quicker than one system call.
+const LEAST_THROUGH_KERNEL: usize = 16 << 10;
 /// Below these lengths, asking costs more than the sender's half would save.
 const LEAST_SHARED_MAPPED: usize = 32 << 10;
 const LEAST_SHARED_THROUGH_KERNEL: usize = 128 << 10;
@@ -40,7 +42,8 @@ impl Channel {
         {
             return exposure;
         }
-        let address = if self.peer.allows_cross_memory { bytes.as_ptr().expose_provenance() as u64 } else { 0 };
+        let is_worth_a_call = self.peer.allows_cross_memory && bytes.len() >= LEAST_THROUGH_KERNEL;
+        let address = if is_worth_a_call { bytes.as_ptr().expose_provenance() as u64 } else { 0 };
         Exposure { address: address.into(), key: 0.into() }
     }
 

@@ -10,6 +10,8 @@ struct Arrival<T> {
     envelope: Envelope,
     /// Bit `n` says that view `n` has hashed it.
     views: u8,
+    /// It is in no list, so that nothing matches it.
+    is_withdrawn: bool,
     content: T,
 }
 
@@ -49,7 +51,7 @@ impl<'m, T> Unexpected<'m, T> {
 
     /// Panics past the capacity, which credits rule out.
     pub fn add(&mut self, envelope: Envelope, content: T) -> Index {
-        let index = self.arrivals.insert(Arrival { envelope, views: 0, content });
+        let index = self.arrivals.insert(Arrival { envelope, views: 0, is_withdrawn: false, content });
         self.oldest_first.push(&mut self.arrivals, index);
         for view in &mut self.views {
             view.frontier.get_or_insert(index);
@@ -59,6 +61,14 @@ impl<'m, T> Unexpected<'m, T> {
 
     pub fn content(&mut self, index: Index) -> &mut T {
         &mut self.arrivals[index].content
+    }
+
+    pub fn get(&self, index: Index) -> Option<&T> {
+        self.arrivals.get(index).map(|arrival| &arrival.content)
+    }
+
+    pub fn envelope(&self, index: Index) -> Envelope {
+        self.arrivals[index].envelope
     }
 
     /// The earliest message that `pattern` accepts.
@@ -107,9 +117,19 @@ impl<'m, T> Unexpected<'m, T> {
     }
 
     pub fn remove(&mut self, index: Index) -> (Envelope, T) {
+        self.withdraw(index);
+        let Arrival { envelope, content, .. } = self.arrivals.remove(index);
+        (envelope, content)
+    }
+
+    /// Keeps a message, but not for matching.
+    pub fn withdraw(&mut self, index: Index) {
+        if core::mem::replace(&mut self.arrivals[index].is_withdrawn, true) {
+            return;
+        }
         let next = self.arrivals.next(index);
         self.oldest_first.remove(&mut self.arrivals, index);
-        let Arrival { envelope, views, content } = self.arrivals.remove(index);
+        let Arrival { envelope, views, .. } = self.arrivals[index];
         for (number, view) in self.views.iter_mut().enumerate() {
             if view.frontier == Some(index) {
                 view.frontier = next;
@@ -122,6 +142,5 @@ impl<'m, T> Unexpected<'m, T> {
                 }
             }
         }
-        (envelope, content)
     }
 }

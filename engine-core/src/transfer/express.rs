@@ -7,13 +7,13 @@
 use super::credit::Amount;
 use super::operation::{Operation, Stage};
 use super::receive::envelope_of;
-use super::send::ALWAYS_EAGER;
+use super::send::{ALWAYS_EAGER, message_head};
 use super::{Inbound, SHORT, Transfers};
 use crate::link::{Link, Portion, Slot};
-use crate::matching::{Envelope, Pattern, Posted, Posting};
+use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{Buffer, Completion, Direction, Filter, Label, PeerId, Tag, Token};
+use crate::{Buffer, Completion, Direction, Filter, Label, Level, PeerId, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 struct Receive<B> {
@@ -59,6 +59,7 @@ impl<B> Success<B> {
             direction: if summary & Self::RECEIVED == 0 { Direction::Send } else { Direction::Receive },
             peer: PeerId::from_bits(peer),
             label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
+            data: None,
             length: (summary >> Self::FLAG_BITS) as usize,
             result: Ok(()),
         }
@@ -87,7 +88,7 @@ impl<B: Buffer> Run<'_, '_, B> {
     fn take(&mut self, head: Head, body: &[u8]) -> Option<()> {
         let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument());
         let is_whole = head.kind() == Kind::MESSAGE && length as usize == body.len();
-        if !is_whole || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
+        if !is_whole || head.has_data() || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
             return None;
         }
         let left = self.credit.checked_sub(Amount::for_message(body.len()))?;
@@ -122,7 +123,9 @@ impl<B: Buffer> Transfers<'_, B> {
     ) -> Result<(), B> {
         let can_complete = self.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
         let may_go = can_complete && buffer.len() <= ALWAYS_EAGER;
-        if !may_go || self.write_now(link, peer.slot, label, &buffer, Portion::Deferred).is_none() {
+        if !may_go
+            || self.write_now(link, peer.slot, message_head(label, &buffer), &buffer, Portion::Deferred).is_none()
+        {
             return Err(buffer);
         }
         self.room -= 1;
@@ -205,13 +208,10 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Moves the oldest receive in the queue to the table; `None` if there is none.
-    fn shift_to_table(&mut self) -> Option<()> {
+    pub(super) fn shift_to_table(&mut self) -> Option<()> {
         let Receive { buffer, token, pattern } = self.express.receives.pop()?;
         let index = self.enter_receive(pattern, buffer, token);
-        self.posted.add(&mut self.operations.all, index);
-        if let Some(source) = pattern.source() {
-            self.peers[source].state.directed.push(&mut self.directed_links, index);
-        }
+        self.post_in_table(index);
         Some(())
     }
 
@@ -233,30 +233,24 @@ impl<B: Buffer> Transfers<'_, B> {
             moved: 0,
             direction: Direction::Receive,
             stage: Stage::Posted,
+            level: Level::default(),
+            has_data: false,
+            is_silent: false,
         })
-    }
-
-    /// Takes the earliest receive that accepts `envelope`, wherever it is, and gives its index in the table.
-    #[inline]
-    pub(super) fn take_posted(&mut self, envelope: Envelope) -> Option<Index> {
-        loop {
-            if let Some(index) = self.posted.take(&mut self.operations.all, envelope) {
-                if let Some(source) = self.operations.all[index].pattern().source() {
-                    self.peers[source].state.directed.remove(&mut self.directed_links, index);
-                }
-                return Some(index);
-            }
-            self.shift_to_table()?;
-        }
     }
 
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let completion = match self.express.successes.pop() {
-            Some(success) => success.into_completion(),
-            None => self.operations.next_completion()?,
-        };
-        self.room += 1;
-        Some(completion)
+        if let Some(success) = self.express.successes.pop() {
+            self.room += 1;
+            return Some(success.into_completion());
+        }
+        loop {
+            let completion = self.operations.retire()?;
+            self.room += 1;
+            if completion.is_some() {
+                return completion;
+            }
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! How peers come and go, and what becomes of their operations and messages when they go.
 
 use super::credit::{Account, Amount, BASE};
+use super::events::News;
 use super::operation::Stage;
-use super::store::Content;
-use super::{Inbound, Transfers};
+use super::store::{Content, Stored};
+use super::{Inbound, Session, Transfers};
 use crate::link::{Link, PullTarget, Slot};
 use crate::peers::Status;
-use crate::{Buffer, Cause, Error, Limit, PeerId, Route};
+use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route};
 use flitwire_pkt::Address;
 
 /// Keeps the cost of a round of checks the same however many peers there are.
@@ -27,6 +28,9 @@ impl<B: Buffer> Transfers<'_, B> {
         let slot = self.find_or_add(address).ok()?;
         if self.peers[slot].status == Status::Unconnected {
             self.open(slot);
+            if !self.peers[slot].is_inserted {
+                self.report(slot, News::JOINED);
+            }
         }
         Some(slot)
     }
@@ -37,7 +41,11 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         let route = Route::between(&self.own, address).ok_or(Error::NoRoute)?;
         if self.peers.is_full() {
-            self.forget_departed_callers();
+            self.forget_departed_callers(News::is_empty);
+        }
+        if self.peers.is_full() {
+            // A program need not read events.
+            self.forget_departed_callers(|_| true);
         }
         if self.peers.is_full() {
             return Err(Error::LimitReached(Limit::Peers));
@@ -47,11 +55,13 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// A server need not remove the callers that it never inserted. They stay until their slots are needed, so that
     /// their ids go on saying why they left.
-    fn forget_departed_callers(&mut self) {
+    fn forget_departed_callers(&mut self, may_drop: impl Fn(News) -> bool) {
         for slot in self.peers.slots() {
             let peer = &mut self.peers[slot];
-            if matches!(peer.status, Status::Lost(_)) && !peer.is_inserted && peer.state.stored.is_empty() {
+            let has_departed = matches!(peer.status, Status::Lost(_)) && !peer.is_inserted;
+            if has_departed && peer.state.stored.is_empty() && may_drop(peer.state.news) {
                 peer.state.account.top_up(&mut self.pools);
+                self.drop_news(slot);
                 self.peers.vacate(slot);
             }
         }
@@ -76,7 +86,7 @@ impl<B: Buffer> Transfers<'_, B> {
         for _ in 0..count.min(CHECKS_AT_ONCE) {
             self.last_checked = Slot((self.last_checked.0 + 1) % count);
             let peer = &self.peers[self.last_checked];
-            let is_holding_up = !(peer.state.waiting.is_empty() && peer.state.sends.is_empty());
+            let is_holding_up = peer.state.is_waiting() || !peer.state.sends.is_empty();
             if is_holding_up && peer.route == Route::Remote {
                 link.check_on(self.last_checked);
             }
@@ -103,6 +113,7 @@ impl<B: Buffer> Transfers<'_, B> {
     pub fn remove(&mut self, link: &mut impl Link, slot: Slot) {
         // They take the id from the table as they move, so they move while it is valid.
         self.empty_express_receives();
+        self.drop_news(slot);
         self.peers.retire_id(slot);
         let status = match self.peers[slot].status {
             Status::Connected => Status::Leaving,
@@ -153,22 +164,24 @@ impl<B: Buffer> Transfers<'_, B> {
         if let (PullTarget::Busy, Some(index)) = (target, session.pulls.first()) {
             core::mem::forget(core::mem::take(&mut self.operations.all[index].buffer));
         }
-        let lists = [&mut session.waiting, &mut session.replies, &mut session.pulls, &mut session.streams];
-        for list in lists.into_iter().chain([&mut session.sends]) {
+        let Session { unconfirmed, confirms, waiting, replies, pulls, streams, sends, .. } = session;
+        for list in [unconfirmed, confirms, waiting, replies, pulls, streams, sends] {
             while let Some(index) = list.pop(&mut self.operations.all) {
                 let operation = &self.operations.all[index];
                 let has_all = operation.stage == Stage::Replying && operation.moved == operation.wanted();
-                if has_all { self.operations.end(index) } else { self.operations.fail(index, cause) }
+                if has_all { self.operations.end(index) } else { self.operations.fail(index, Failure::PeerLost(cause)) }
             }
         }
         self.end_directed_receives(slot, cause);
+        if !self.peers[slot].is_removed() {
+            self.report(slot, News::LOST);
+        }
     }
 
     fn end_directed_receives(&mut self, slot: Slot, cause: Cause) {
         self.empty_express_receives();
-        while let Some(index) = self.peers[slot].state.directed.pop(&mut self.directed_links) {
-            self.posted.remove(&mut self.operations.all, index);
-            self.operations.fail(index, cause);
+        while let Some(index) = self.peers[slot].state.directed.first() {
+            self.fail_posted(index, Failure::PeerLost(cause));
         }
     }
 
@@ -176,8 +189,8 @@ impl<B: Buffer> Transfers<'_, B> {
         let mut next = self.peers[slot].state.stored.first();
         while let Some(message) = next {
             next = self.store.links.next(message);
-            if is_unwanted(self.store.messages.content(message))
-                && let (_, Content::Long(chain)) = self.release(message)
+            if is_unwanted(&self.store.messages.content(message).content)
+                && let (_, Stored { content: Content::Long(chain), .. }) = self.release(message)
             {
                 self.store.drain(&chain, &mut []);
             }

@@ -5,13 +5,21 @@
 //! else; whatever has to be written in answer waits for [`Transfers::serve`].
 
 mod credit;
+mod events;
 mod express;
 mod membership;
 mod operation;
+mod posting;
+mod probe;
+mod receipt;
 mod receive;
 mod rendezvous;
 mod send;
 mod store;
+
+pub use events::PeerEvent;
+pub use probe::{Arrival, Claim};
+pub(crate) use send::message_head;
 
 use crate::link::{Handler, Link, Portion, Slot, Statistics, Ticket};
 use crate::matching::Posted;
@@ -58,6 +66,13 @@ pub(crate) struct Session {
     pulls: List,
     replies: List,
     waiting: List,
+    confirms: List,
+    unconfirmed: List,
+    receipts_owed: u32,
+    /// The completion data of the last `NOTE` in each direction.
+    note_sent: u64,
+    note_received: u64,
+    news: events::News,
     /// The receives in the table that name this peer, and its unexpected messages, so that its loss needs no search.
     directed: List,
     stored: List,
@@ -71,6 +86,13 @@ impl Session {
     fn has_backlog(&self) -> bool {
         !(self.sends.is_empty() && self.streams.is_empty() && self.pulls.is_empty() && self.replies.is_empty())
             || self.account.unannounced != Amount::default()
+            || !self.confirms.is_empty()
+            || self.receipts_owed > 0
+    }
+
+    /// Whether an operation is waiting to hear from the peer.
+    fn is_waiting(&self) -> bool {
+        !(self.waiting.is_empty() && self.unconfirmed.is_empty())
     }
 
     /// Whether the streams sit this poll out.
@@ -94,6 +116,12 @@ pub(crate) struct Transfers<'m, B> {
     store: Store<'m>,
     /// For each `Session::directed`.
     directed_links: FixedVec<'m, Links>,
+    tokens: posting::Tokens<'m>,
+    /// How many messages have been claimed.
+    claims: u64,
+    /// The peers that have news, by slot.
+    newsworthy: List,
+    news_links: FixedVec<'m, Links>,
     pools: Pools,
     last_checked: Slot,
     own: Address,
@@ -111,6 +139,10 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             operations: Operations::new(arena, limits.operations),
             posted: Posted::new(arena, limits.operations),
             directed_links: arena.vec(limits.operations),
+            tokens: posting::Tokens::new(arena, limits.operations),
+            claims: 0,
+            newsworthy: List::default(),
+            news_links: arena.vec(limits.peers),
             store: pools.store(arena, limits.peers),
             pools,
             last_checked: Slot(0),
@@ -144,6 +176,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
     fn write_backlog(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         self.finish_message(link, peer)?;
         self.announce_credit(link, peer)?;
+        self.write_receipts(link, peer)?;
+        self.write_confirms(link, peer)?;
         self.write_replies(link, peer)?;
         if !self.peers[peer].state.yield_to_inject() {
             self.write_streams(link, peer)?;
@@ -164,7 +198,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
     pub fn settle(&mut self, link: &mut impl Link, peer: Slot) -> bool {
         let session = &self.peers[peer].state;
         match self.peers[peer].status {
-            Status::Connected => link.settle(peer) && !session.has_backlog() && session.waiting.is_empty(),
+            Status::Connected => link.settle(peer) && !session.has_backlog() && !session.is_waiting(),
             status => status != Status::Leaving,
         }
     }
@@ -199,6 +233,12 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             Kind::ACCEPT => self.accepted(peer, ticket, word, body),
             Kind::DATA => self.data(peer, ticket, word, body),
             Kind::DONE => self.done(peer, ticket),
+            Kind::CONFIRM => self.confirm(peer),
+            Kind::RECEIPT => self.receipt(peer, head.argument()),
+            Kind::NOTE => {
+                session.note_received = word;
+                Some(())
+            }
             Kind::CREDIT => {
                 let grant = Amount { messages: head.argument(), units: word.try_into().ok()? };
                 session.credit = session.credit.saturating_add(grant);

@@ -3,7 +3,7 @@
 use crate::link::Ticket;
 use crate::matching::{Envelope, Pattern, Posting};
 use crate::memory::{Arena, FixedVec, Index, List, Slab, copy, prefetch};
-use crate::{Buffer, Cause, Completion, Direction, Failure, PeerId, Token};
+use crate::{Buffer, Completion, Direction, Failure, Level, PeerId, Token};
 use flitwire_pkt::record::Exposure;
 
 /// Where an operation is. Each stage has its list, named here by the field of `Session` that holds it.
@@ -17,6 +17,10 @@ pub(super) enum Stage {
     Offered,
     /// A send whose receiver has asked for its bytes: `streams`.
     Streaming,
+    /// A send that is all written, and has yet to ask for its receipt: `confirms`.
+    Confirming,
+    /// A send that waits for its receipt: `unconfirmed`.
+    Unconfirmed,
     /// A receive that waits for a match: in `Posted`.
     Posted,
     /// A receive that is matched, and whose bytes are on their way: `waiting`.
@@ -29,7 +33,7 @@ pub(super) enum Stage {
     Accepted,
     /// In the queue of completions.
     Ended,
-    /// In the queue of completions, because its peer was lost.
+    /// In the queue of completions, because it was cancelled or its peer was lost.
     Failed,
 }
 
@@ -49,6 +53,12 @@ pub(super) struct Operation<B> {
     pub moved: usize,
     pub direction: Direction,
     pub stage: Stage,
+    /// For a send, how far it has to get.
+    pub level: Level,
+    /// Its [`Details`] hold completion data.
+    pub has_data: bool,
+    /// It ends with no completion.
+    pub is_silent: bool,
 }
 
 impl<B: Buffer> Operation<B> {
@@ -86,7 +96,8 @@ pub(super) struct Details {
     /// How many bytes a streaming send was asked for.
     pub requested: usize,
     /// Why it failed.
-    cause: Option<Cause>,
+    failure: Option<Failure>,
+    data: u64,
 }
 
 pub(super) struct Operations<'m, B> {
@@ -125,25 +136,40 @@ impl<'m, B: Buffer> Operations<'m, B> {
         self.ended.push(&mut self.all, index);
     }
 
-    /// Likewise, for one whose peer is lost.
-    pub fn fail(&mut self, index: Index, cause: Cause) {
+    /// Likewise, for one that was cancelled or whose peer is lost.
+    pub fn fail(&mut self, index: Index, failure: Failure) {
         self.end(index);
         self.all[index].stage = Stage::Failed;
-        self.details(index).cause = Some(cause);
+        self.details(index).failure = Some(failure);
     }
 
     #[inline(always)]
-    pub fn next_completion(&mut self) -> Option<Completion<B>> {
+    pub fn data(&self, index: Index) -> Option<u64> {
+        self.all[index].has_data.then(|| self.details[index as usize].data)
+    }
+
+    #[inline(always)]
+    pub fn set_data(&mut self, index: Index, data: Option<u64>) {
+        if let Some(data) = data {
+            self.all[index].has_data = true;
+            self.details(index).data = data;
+        }
+    }
+
+    /// Frees the oldest operation that has ended, and gives its completion if it has one.
+    #[inline(always)]
+    pub fn retire(&mut self) -> Option<Option<Completion<B>>> {
         let index = self.ended.pop(&mut self.all)?;
-        let operation = &self.all[index];
-        let cause = if operation.stage == Stage::Failed { self.details[index as usize].cause } else { None };
-        let (length, result) = match (cause, operation.wanted()) {
-            (Some(cause), _) => (0, Err(Failure::PeerLost(cause))),
+        let (operation, data) = (&self.all[index], self.data(index));
+        let failure = if operation.stage == Stage::Failed { self.details[index as usize].failure } else { None };
+        let (length, result) = match (failure, operation.wanted()) {
+            (Some(failure), _) => (0, Err(failure)),
             (_, wanted) if wanted < operation.length => (wanted, Err(Failure::Truncated { sent: operation.length })),
             (_, wanted) => (wanted, Ok(())),
         };
-        let Operation { token, envelope, peer, direction, .. } = *operation;
+        let Operation { token, envelope, peer, direction, is_silent, .. } = *operation;
         let buffer = self.all.remove(index).buffer;
-        Some(Completion { token, buffer, direction, peer, label: envelope.label(), length, result })
+        let completion = Completion { token, buffer, direction, peer, label: envelope.label(), data, length, result };
+        Some((!is_silent).then_some(completion))
     }
 }

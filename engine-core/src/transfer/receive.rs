@@ -2,10 +2,10 @@
 
 use super::credit::{Amount, FREE_BYTES};
 use super::operation::{Operation, Stage};
-use super::store::Content;
+use super::store::{Content, Stored};
 use super::{Inbound, Transfers};
 use crate::link::Slot;
-use crate::matching::Envelope;
+use crate::matching::{Envelope, Pattern};
 use crate::memory::Index;
 use crate::{Buffer, Filter, Label, Refused, Tag, Token};
 use flitwire_pkt::record::Head;
@@ -19,21 +19,26 @@ pub(super) fn envelope_of(peer: Slot, head: Head) -> Envelope {
 impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive whose source, if it names one, is a valid id.
     pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        let pattern = filter.pattern();
-        let stored = self.store.messages.find(&pattern);
-        let awaited = filter.source.filter(|_| stored.is_none());
-        if let Err(error) = self.check_room().and(awaited.map_or(Ok(()), |source| self.peers[source.slot].check())) {
-            return Err(Refused { error, buffer });
-        }
-        match stored {
-            Some(message) => {
-                self.room -= 1;
-                let index = self.enter_receive(pattern, buffer, token);
-                self.take_stored(index, message);
-            }
-            None => self.post_behind(pattern, buffer, token),
+        match self.check_room().and_then(|()| self.find_stored(filter)) {
+            Ok(Some(message)) => _ = self.receive_stored(filter.pattern(), message, buffer, token),
+            Ok(None) => self.post_behind(filter.pattern(), buffer, token),
+            Err(error) => return Err(Refused { error, buffer }),
         }
         Ok(())
+    }
+
+    /// Starts a receive, for which there is room, of a stored message.
+    pub(super) fn receive_stored(&mut self, pattern: Pattern, message: Index, buffer: B, token: Token) -> Index {
+        self.room -= 1;
+        let index = self.enter_receive(pattern, buffer, token);
+        self.take_stored(index, message);
+        index
+    }
+
+    /// The completion data of a `MESSAGE` or an `OFFER`.
+    #[inline(always)]
+    pub(super) fn data_of(&self, peer: Slot, head: Head) -> Option<u64> {
+        head.has_data().then(|| self.peers[peer].state.note_received)
     }
 
     /// Tells a receive which message it has matched.
@@ -59,7 +64,8 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(never)]
     fn take_stored(&mut self, index: Index, message: Index) {
-        let (envelope, content) = self.release(message);
+        let (envelope, Stored { content, data, .. }) = self.release(message);
+        self.operations.set_data(index, data);
         let peer = envelope.peer();
         self.needy.add(peer);
         match content {
@@ -92,36 +98,38 @@ impl<B: Buffer> Transfers<'_, B> {
             return None;
         }
         self.charge(peer, Amount::for_message(length))?;
+        let data = self.data_of(peer, head);
         let Some(index) = self.take_posted(envelope) else {
-            return self.store_message(envelope, length, body);
+            return self.store_message(envelope, length, body, data);
         };
+        self.operations.set_data(index, data);
         self.pair(index, envelope, length).fill(body);
         self.end_or_await(peer, index);
         Some(())
     }
 
     #[inline(never)]
-    fn store_message(&mut self, envelope: Envelope, length: usize, body: &[u8]) -> Option<()> {
-        let message = self.keep(envelope, Content::for_message(length, body));
+    fn store_message(&mut self, envelope: Envelope, length: usize, body: &[u8], data: Option<u64>) -> Option<()> {
+        let message = self.keep(envelope, Content::for_message(length, body), data);
         self.append_stored(envelope.peer(), message, body)
     }
 
     /// Keeps a message or an offer until a receive wants it.
-    pub(super) fn keep(&mut self, envelope: Envelope, content: Content) -> Index {
+    pub(super) fn keep(&mut self, envelope: Envelope, content: Content, data: Option<u64>) -> Index {
         let session = &mut self.peers[envelope.peer()].state;
         session.account.hold(content.cost());
-        let message = self.store.messages.add(envelope, content);
+        let message = self.store.messages.add(envelope, Stored { content, data, claim: 0 });
         session.stored.push(&mut self.store.links, message);
         message
     }
 
     /// Undoes [`keep`](Self::keep).
-    pub(super) fn release(&mut self, message: Index) -> (Envelope, Content) {
-        let (envelope, content) = self.store.messages.remove(message);
+    pub(super) fn release(&mut self, message: Index) -> (Envelope, Stored) {
+        let (envelope, stored) = self.store.messages.remove(message);
         let session = &mut self.peers[envelope.peer()].state;
-        session.account.release(content.cost());
+        session.account.release(stored.content.cost());
         session.stored.remove(&mut self.store.links, message);
-        (envelope, content)
+        (envelope, stored)
     }
 
     fn append_stored(&mut self, peer: Slot, message: Index, body: &[u8]) -> Option<()> {

@@ -26,7 +26,9 @@ impl<B: Buffer> Transfers<'_, B> {
         let (session, send) = (&mut self.peers[peer].state, &self.operations.all[index]);
         let left = session.credit.checked_sub(Amount::ENVELOPE)?;
         let offer = Offer { length: (send.length as u64).into(), source: link.expose(peer, &send.buffer) };
-        link.write(peer, labelled(Kind::OFFER, index, send.envelope.label()), offer.as_bytes(), Portion::Whole)?;
+        let head = labelled(Kind::OFFER, index, send.envelope.label());
+        let head = session.annotate(link, peer, head, self.operations.data(index))?;
+        link.write(peer, head, offer.as_bytes(), Portion::Whole)?;
         session.credit = left;
         session.sends.pop(&mut self.operations.all);
         self.operations.advance(index, Stage::Offered, &mut session.waiting);
@@ -61,8 +63,7 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Writes the bytes of accepted offers; `None` if some are left.
     pub(super) fn write_streams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        let streams = &mut self.peers[peer].state.streams;
-        while let Some(index) = streams.first() {
+        while let Some(index) = self.peers[peer].state.streams.first() {
             let Details { ticket, requested: wanted, .. } = *self.operations.details(index);
             let send = &mut self.operations.all[index];
             if send.moved < wanted {
@@ -72,8 +73,8 @@ impl<B: Buffer> Transfers<'_, B> {
             if send.moved < wanted {
                 return None;
             }
-            streams.pop(&mut self.operations.all);
-            self.operations.end(index);
+            self.peers[peer].state.streams.pop(&mut self.operations.all);
+            self.end_written(link, peer, index);
         }
         Some(())
     }
@@ -87,9 +88,13 @@ impl<B: Buffer> Transfers<'_, B> {
         let offer = Offer::read_from_bytes(body).ok()?;
         self.peers[peer].state.account.expect(offer.length.get().try_into().ok()?);
         self.charge(peer, Amount::ENVELOPE)?;
+        let data = self.data_of(peer, head);
         match self.take_posted(envelope) {
-            Some(index) => self.take_offer(index, envelope, ticket, offer),
-            None => _ = self.keep(envelope, Content::Offered { ticket, offer }),
+            Some(index) => {
+                self.operations.set_data(index, data);
+                self.take_offer(index, envelope, ticket, offer);
+            }
+            None => _ = self.keep(envelope, Content::Offered { ticket, offer }, data),
         }
         Some(())
     }

@@ -1,11 +1,13 @@
 //! Sending: straight to the link when it has room, else through the peer's queue.
 
-use super::Transfers;
 use super::credit::Amount;
 use super::operation::{Operation, Stage};
+use super::{Session, Transfers};
 use crate::link::{Link, Portion, Slot};
 use crate::matching::Envelope;
-use crate::{Buffer, Direction, Error, INJECT_LIMIT, Label, Limit, PeerId, Refused, Tag, Token};
+use crate::{
+    Buffer, Direction, Error, INJECT_LIMIT, InjectOptions, Label, Limit, PeerId, Refused, SendOptions, Tag, Token,
+};
 use flitwire_pkt::record::{Head, Kind};
 
 /// No link would rather offer a message this short.
@@ -28,6 +30,26 @@ pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
     }
 }
 
+/// The head of a message that is sent at once.
+#[inline(always)]
+pub(crate) fn message_head(label: Label, message: &[u8]) -> Head {
+    labelled(Kind::MESSAGE, message.len() as u32, label)
+}
+
+impl Session {
+    /// Gives `head` its completion data, if it has any; `None` if the link has no room. A peer remembers the last
+    /// value, so a sender that always gives the same one, as MPI does its rank, pays for it once.
+    #[inline]
+    pub(super) fn annotate(&mut self, link: &mut impl Link, peer: Slot, head: Head, data: Option<u64>) -> Option<Head> {
+        let Some(data) = data else { return Some(head) };
+        if self.note_sent != data {
+            link.write(peer, Head::new(Kind::NOTE, 0, data), &[], Portion::Deferred)?;
+            self.note_sent = data;
+        }
+        Some(head.with_data())
+    }
+}
+
 impl<B: Buffer> Transfers<'_, B> {
     /// Writes a whole message, if nothing is queued ahead of it and there is credit and room.
     #[inline(always)]
@@ -35,25 +57,39 @@ impl<B: Buffer> Transfers<'_, B> {
         &mut self,
         link: &mut impl Link,
         peer: Slot,
-        label: Label,
+        head: Head,
         message: &[u8],
         portion: Portion,
     ) -> Option<()> {
         let session = &mut self.peers[peer].state;
         let left =
             session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
-        link.write(peer, labelled(Kind::MESSAGE, message.len() as u32, label), message, portion)?;
+        link.write(peer, head, message, portion)?;
         session.credit = left;
         Some(())
     }
 
-    pub fn inject(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Result<(), Error> {
+    pub fn inject(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        label: Label,
+        message: &[u8],
+        options: InjectOptions,
+    ) -> Result<(), Error> {
         if message.len() > INJECT_LIMIT {
             return Err(Error::LimitReached(Limit::InjectSize));
         }
         self.connect(link, peer)?;
-        let written = self.write_now(link, peer, label, message, Portion::Whole);
-        link.flush(peer);
+        // A queued send may be half written, and no note can go in the middle of it.
+        let session = &mut self.peers[peer].state;
+        let head =
+            session.sends.is_empty().then(|| session.annotate(link, peer, message_head(label, message), options.data));
+        let portion = if options.has_more { Portion::Deferred } else { Portion::Whole };
+        let written = head.flatten().and_then(|head| self.write_now(link, peer, head, message, portion));
+        if !options.has_more {
+            link.flush(peer);
+        }
         // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
         let session = &mut self.peers[peer].state;
         let has_credit = session.credit.checked_sub(Amount::for_message(message.len())).is_some();
@@ -68,11 +104,14 @@ impl<B: Buffer> Transfers<'_, B> {
         label: Label,
         buffer: B,
         token: Token,
+        options: SendOptions,
     ) -> Result<(), Refused<B>> {
         if let Err(error) = self.connect(link, peer.slot).and(self.check_room()) {
             return Err(Refused { error, buffer });
         }
-        let Err(buffer) = self.send_express(link, peer, label, buffer, token) else { return Ok(()) };
+        let is_plain = options == SendOptions::default();
+        let outcome = if is_plain { self.send_express(link, peer, label, buffer, token) } else { Err(buffer) };
+        let Err(buffer) = outcome else { return Ok(()) };
         self.room -= 1;
         let envelope = Envelope::new(peer.slot, label);
         let index = self.operations.all.insert_with(|| Operation {
@@ -85,7 +124,11 @@ impl<B: Buffer> Transfers<'_, B> {
             moved: 0,
             direction: Direction::Send,
             stage: Stage::Queued,
+            level: options.level,
+            has_data: false,
+            is_silent: false,
         });
+        self.operations.set_data(index, options.data);
         let sends = &mut self.peers[peer.slot].state.sends;
         let is_first = sends.is_empty();
         sends.push(&mut self.operations.all, index);
@@ -98,11 +141,13 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Starts queued sends in order; `None` if one is left.
     pub(super) fn write_sends(&mut self, link: &mut impl Link, peer: Slot, mut credit: Credit) -> Option<()> {
         while let Some(index) = self.peers[peer].state.sends.first() {
+            let data = self.operations.data(index);
             let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
-            let prefers_offer = send.length > ALWAYS_EAGER && link.prefers_offer(peer, &send.buffer);
+            let prefers_offer =
+                send.level.awaits_match() || send.length > ALWAYS_EAGER && link.prefers_offer(peer, &send.buffer);
             match session.credit.checked_sub(Amount::for_message(send.length)) {
                 Some(left) if !prefers_offer => {
-                    let head = labelled(Kind::MESSAGE, send.length as u32, send.envelope.label());
+                    let head = session.annotate(link, peer, message_head(send.envelope.label(), &send.buffer), data)?;
                     send.moved = link.write(peer, head, &send.buffer, Portion::Prefix)?;
                     (send.stage, session.credit, credit) = (Stage::Writing, left, Credit::Stale);
                     self.finish_message(link, peer)?;
@@ -124,7 +169,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 send.moved += link.write(peer, Head::MORE, &send.buffer[send.moved..], Portion::Prefix)?;
             }
             sends.pop(&mut self.operations.all);
-            self.operations.end(index);
+            self.end_written(link, peer, index);
         }
         Some(())
     }

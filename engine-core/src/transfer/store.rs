@@ -6,6 +6,13 @@ use crate::matching::Unexpected;
 use crate::memory::{Arena, Blocks, FixedVec, Index, Links, NONE, copy};
 use flitwire_pkt::record::Offer;
 
+pub(super) struct Stored {
+    pub content: Content,
+    pub data: Option<u64>,
+    /// The number of the claim on it, or zero.
+    pub claim: u64,
+}
+
 pub(super) enum Content {
     Short { length: u8, bytes: [u8; FREE_BYTES] },
     Long(Chain),
@@ -31,6 +38,14 @@ impl Content {
         Self::Short { length: length as u8, bytes }
     }
 
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Short { length, .. } => usize::from(*length),
+            Self::Long(chain) => chain.length,
+            Self::Offered { offer, .. } => offer.length.get() as usize,
+        }
+    }
+
     pub fn cost(&self) -> Amount {
         match self {
             Self::Long(chain) => Amount::for_message(chain.length),
@@ -49,7 +64,7 @@ impl Content {
 }
 
 pub(super) struct Store<'m> {
-    pub messages: Unexpected<'m, Content>,
+    pub messages: Unexpected<'m, Stored>,
     /// For each `Session::stored`.
     pub links: FixedVec<'m, Links>,
     blocks: Blocks<'m>,
@@ -66,7 +81,7 @@ impl<'m> Store<'m> {
 
     /// Adds the next bytes of a long message and gives how many are still to come; `None` if they are too many.
     pub fn append(&mut self, message: Index, mut bytes: &[u8]) -> Option<usize> {
-        let Content::Long(chain) = self.messages.content(message) else { return Some(0) };
+        let Content::Long(chain) = &mut self.messages.content(message).content else { return Some(0) };
         let missing = (chain.length - chain.stored).checked_sub(bytes.len())?;
         while !bytes.is_empty() {
             let offset = chain.stored % UNIT;

@@ -4,31 +4,6 @@ use crate::harness::pair::{Memory, Pair, UNTOUCHED, Way};
 use crate::harness::traffic::*;
 use flitwire::{Endpoint, Error, Failure, Filter, Label, Limit, Tag, Token};
 
-macro_rules! over_each_way {
-    ($($case:ident),+ $(,)?) => {$(
-        mod $case {
-            use super::*;
-            over_each_way! { @tests $case:
-                shm = Way::shm(),
-                shm_without_cross_memory = Way::shm_without_cross_memory(),
-                engine_to_heap = Way::shm().between(Memory::Engine, Memory::Heap),
-                heap_to_engine = Way::shm().between(Memory::Heap, Memory::Engine),
-                engine_to_engine = Way::shm().between(Memory::Engine, Memory::Engine),
-                udp = Way::udp(),
-                udp_v6 = Way::udp_v6(),
-                udp_without_offload = Way::udp_without_offload(),
-                own = Way::own()
-            }
-        }
-    )+};
-    (@tests $case:ident: $($name:ident = $way:expr),+) => {$(
-        #[test]
-        fn $name() {
-            $case($way);
-        }
-    )+};
-}
-
 over_each_way!(
     every_length_arrives_whole,
     masks_choose_messages,

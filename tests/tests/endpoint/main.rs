@@ -2,16 +2,21 @@
 
 #[path = "../harness/mod.rs"]
 mod harness;
+#[macro_use]
+mod ways;
 
 mod bad_input;
 mod buffers;
 mod bursts;
 mod conformance;
 mod crowds;
+mod events;
 mod favourites;
 mod fork;
 mod leaving;
 mod meeting;
+mod options;
+mod probing;
 mod resources;
 mod seccomp;
 mod settings;

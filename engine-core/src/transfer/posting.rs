@@ -1,0 +1,95 @@
+//! The receives in the table that wait for a match, and the three ways to find one: by a message that it accepts, by
+//! the peer that it names, and by its token.
+
+use super::Transfers;
+use super::operation::Stage;
+use crate::matching::{Envelope, Posting};
+use crate::memory::{Arena, FixedVec, Index, Key, Links, List, Table};
+use crate::{Buffer, Failure, Token};
+
+/// Posted receives by their tokens. It is kept only from the first cancel on, so other programs do not pay for it.
+pub(super) struct Tokens<'m> {
+    is_kept: bool,
+    receives: Table<'m, List>,
+    links: FixedVec<'m, Links>,
+}
+
+impl<'m> Tokens<'m> {
+    pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
+        Self { is_kept: false, receives: Table::new(arena, capacity), links: arena.vec(capacity) }
+    }
+
+    #[cold]
+    fn add(&mut self, token: Token, index: Index) {
+        self.receives.entry(Key(token.0, 0), List::default()).push(&mut self.links, index);
+    }
+
+    #[cold]
+    fn remove(&mut self, token: Token, index: Index) {
+        let receives = self.receives.get_mut(Key(token.0, 0)).expect("a posted receive is under its token");
+        receives.remove(&mut self.links, index);
+        if receives.is_empty() {
+            self.receives.remove(Key(token.0, 0));
+        }
+    }
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    /// Posts a receive that is in the table and in no list.
+    #[inline]
+    pub(super) fn post_in_table(&mut self, index: Index) {
+        self.posted.add(&mut self.operations.all, index);
+        let receive = &self.operations.all[index];
+        if let Some(source) = receive.pattern().source() {
+            self.peers[source].state.directed.push(&mut self.directed_links, index);
+        }
+        if self.tokens.is_kept {
+            self.tokens.add(receive.token, index);
+        }
+    }
+
+    /// Forgets a receive that has just left `posted`.
+    #[inline]
+    fn unlist(&mut self, index: Index) {
+        let receive = &self.operations.all[index];
+        if let Some(source) = receive.pattern().source() {
+            self.peers[source].state.directed.remove(&mut self.directed_links, index);
+        }
+        if self.tokens.is_kept {
+            self.tokens.remove(receive.token, index);
+        }
+    }
+
+    /// Takes the earliest receive that accepts `envelope`, wherever it is, and gives its index in the table.
+    #[inline]
+    pub(super) fn take_posted(&mut self, envelope: Envelope) -> Option<Index> {
+        loop {
+            if let Some(index) = self.posted.take(&mut self.operations.all, envelope) {
+                self.unlist(index);
+                return Some(index);
+            }
+            self.shift_to_table()?;
+        }
+    }
+
+    /// Ends a receive that is posted.
+    pub(super) fn fail_posted(&mut self, index: Index, failure: Failure) {
+        self.posted.remove(&mut self.operations.all, index);
+        self.unlist(index);
+        self.operations.fail(index, failure);
+    }
+
+    /// Ends one unmatched receive that has `token`, and gives whether there was one.
+    pub fn cancel(&mut self, token: Token) -> bool {
+        if !core::mem::replace(&mut self.tokens.is_kept, true) {
+            for index in 0..self.operations.all.extent() {
+                if let Some(receive) = self.operations.all.get(index).filter(|receive| receive.stage == Stage::Posted) {
+                    self.tokens.add(receive.token, index);
+                }
+            }
+        }
+        self.empty_express_receives();
+        let found = self.tokens.receives.get(Key(token.0, 0)).and_then(List::first);
+        found.inspect(|&index| self.fail_posted(index, Failure::Cancelled)).is_some()
+    }
+}

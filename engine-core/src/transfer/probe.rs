@@ -1,0 +1,90 @@
+//! Looking at unexpected messages before receiving them, and setting one aside so that no receive can match it.
+
+use super::Transfers;
+use crate::matching::Pattern;
+use crate::memory::Index;
+use crate::{Buffer, Error, Filter, Label, PeerId, Refused, Token};
+
+/// What is known of a message that waits for a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// Who sent it.
+    pub peer: PeerId,
+    /// Its tag.
+    pub label: Label,
+    /// Its whole length, even if its bytes are still to come.
+    pub length: usize,
+    /// The number that its sender gave it, if any.
+    pub data: Option<u64>,
+}
+
+/// A message that has been set aside. It keeps its room until it is received or discarded, or its peer is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Claim {
+    /// What the message is.
+    pub arrival: Arrival,
+    message: Index,
+    number: u64,
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    /// The earliest stored message that a filter with a valid source accepts.
+    pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
+        Ok(self.find_stored(filter)?.map(|message| self.describe(message)))
+    }
+
+    pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
+        Ok(self.find_stored(filter)?.map(|message| {
+            self.store.messages.withdraw(message);
+            self.claims += 1;
+            self.store.messages.content(message).claim = self.claims;
+            Claim { arrival: self.describe(message), message, number: self.claims }
+        }))
+    }
+
+    /// An error if there is none and none can come.
+    pub(super) fn find_stored(&mut self, filter: Filter) -> Result<Option<Index>, Error> {
+        match (self.store.messages.find(&filter.pattern()), filter.source) {
+            (None, Some(source)) => self.peers[source.slot].check().map(|()| None),
+            (found, _) => Ok(found),
+        }
+    }
+
+    fn describe(&mut self, message: Index) -> Arrival {
+        let envelope = self.store.messages.envelope(message);
+        let stored = self.store.messages.content(message);
+        let (length, data) = (stored.content.length(), stored.data);
+        Arrival { peer: self.peers.id(envelope.peer()), label: envelope.label(), length, data }
+    }
+
+    pub fn receive_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        match self.check_claim(claim) {
+            Ok(()) => _ = self.take_claimed(claim, buffer, token),
+            Err(error) => return Err(Refused { error, buffer }),
+        }
+        Ok(())
+    }
+
+    /// A receive with no room and no completion, which ends the message by the same steps as any other.
+    pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
+        self.check_claim(claim)?;
+        let index = self.take_claimed(claim, B::default(), Token::default());
+        self.operations.all[index].is_silent = true;
+        Ok(())
+    }
+
+    /// A message that needed more from its sender is gone once the sender is lost.
+    fn check_claim(&mut self, claim: Claim) -> Result<(), Error> {
+        let status = self.peers.get(claim.arrival.peer)?.check();
+        match self.store.messages.get(claim.message).filter(|stored| stored.claim == claim.number) {
+            Some(_) => self.check_room(),
+            None => status.and(Err(Error::UnknownClaim)),
+        }
+    }
+
+    fn take_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Index {
+        self.receive_stored(Pattern::new(claim.arrival.label, 0, None), claim.message, buffer, token)
+    }
+}

@@ -1,0 +1,27 @@
+//! Runs a test once for each way that a message can travel.
+
+macro_rules! over_each_way {
+    ($($case:ident),+ $(,)?) => {$(
+        mod $case {
+            use super::$case;
+            use crate::harness::pair::{Memory, Way};
+            over_each_way! { @tests $case:
+                shm = Way::shm(),
+                shm_without_cross_memory = Way::shm_without_cross_memory(),
+                engine_to_heap = Way::shm().between(Memory::Engine, Memory::Heap),
+                heap_to_engine = Way::shm().between(Memory::Heap, Memory::Engine),
+                engine_to_engine = Way::shm().between(Memory::Engine, Memory::Engine),
+                udp = Way::udp(),
+                udp_v6 = Way::udp_v6(),
+                udp_without_offload = Way::udp_without_offload(),
+                own = Way::own()
+            }
+        }
+    )+};
+    (@tests $case:ident: $($name:ident = $way:expr),+) => {$(
+        #[test]
+        fn $name() {
+            $case($way);
+        }
+    )+};
+}
