@@ -25,9 +25,15 @@ pub enum Direction {
     Send,
     /// A receive.
     Receive,
+    /// A read from a peer's region.
+    Read,
+    /// A write to one.
+    Write,
+    /// An atomic operation on one.
+    Atomic,
 }
 
-/// The end of one send or receive.
+/// The end of one operation.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Completion<B> {
@@ -35,7 +41,7 @@ pub struct Completion<B> {
     pub token: Token,
     /// The buffer that it was given, at its full length.
     pub buffer: B,
-    /// Whether it was a send or a receive.
+    /// What kind of operation it was.
     pub direction: Direction,
     /// The peer that the message went to or came from. It is no valid id for a cancelled receive that named none.
     pub peer: PeerId,
@@ -43,7 +49,7 @@ pub struct Completion<B> {
     pub label: Label,
     /// The number that the sender gave the message, if any.
     pub data: Option<u64>,
-    /// How many bytes of the buffer were sent or filled; zero if it was cancelled or the peer was lost.
+    /// How many bytes of the buffer were sent or filled; zero if it failed, unless it was truncated.
     pub length: usize,
     /// Whether it did all that was asked.
     pub result: Result<(), Failure>,

@@ -6,7 +6,7 @@ use crate::memory::{Arena, WorkList};
 use crate::network::{Clock, Device, Network};
 use crate::transfer::{SHORT, Transfers, message_head};
 use crate::{Arrival, Buffer, Claim, Completion, Error, Filter, InjectOptions, Label, Limits, PeerEvent, PeerId};
-use crate::{Refused, Route, SendOptions, Token};
+use crate::{Limit, Place, Refused, RemoteKey, Rights, Route, SendOptions, Token, Verb};
 use flitwire_pkt::{Address, Locator, Secret};
 
 /// While shared memory is busy and the network quiet, the network gets one poll in this many.
@@ -225,6 +225,37 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     /// Ends one unmatched receive that has `token`, and gives whether there was one.
     pub fn cancel(&mut self, token: Token) -> bool {
         self.transfers.cancel(token)
+    }
+
+    /// Makes `buffer` a region for peers to use. Its key is made from `random`, which they must not be able to guess.
+    pub fn register(&mut self, buffer: B, rights: Rights, random: u64) -> Result<RemoteKey, Refused<B>> {
+        let outcome = self.transfers.regions.add(buffer, rights, random);
+        outcome.map_err(|buffer| Refused { error: Error::LimitReached(Limit::Regions), buffer })
+    }
+
+    /// Closes a region. No peer's operation touches it after this.
+    pub fn deregister(&mut self, key: RemoteKey) -> Result<B, Error> {
+        self.transfers.regions.remove(key).map_err(Error::Denied)
+    }
+
+    /// `length` bytes of one of this engine's regions.
+    pub fn region(&mut self, place: Place, length: usize) -> Result<&mut [u8], Error> {
+        self.transfers.regions.bytes(place, length, None).map_err(Error::Denied)
+    }
+
+    /// Reads, writes or updates a peer's region, after all accesses that were asked of that peer before.
+    pub fn access(
+        &mut self,
+        peer: PeerId,
+        verb: Verb,
+        place: Place,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), Refused<B>> {
+        match self.route(peer) {
+            Ok(route) => on_link!(self, route, |link| self.transfers.access(link, peer, verb, place, buffer, token)),
+            Err(error) => Err(Refused { error, buffer }),
+        }
     }
 
     /// The oldest news of a peer that has not been read.

@@ -14,6 +14,13 @@ pub enum Error {
     UnknownPeer,
     #[error("the claimed message has already been received or discarded")]
     UnknownClaim,
+    #[error("{0}")]
+    Denied(Denial),
+    #[error(
+        "an atomic needs an update that suits its type, whole elements of at most {} bytes in all, and for a swap as many comparands as operands",
+        crate::ATOMIC_LIMIT
+    )]
+    InvalidAtomic,
     #[error("no device of this endpoint can reach that address")]
     NoRoute,
     #[error("{0}")]
@@ -34,6 +41,20 @@ pub enum Limit {
     Operations,
     #[error("an inject carries at most {} bytes; use `send`", crate::INJECT_LIMIT)]
     InjectSize,
+    #[error("the table of regions is full; deregister one or raise `max_operations`")]
+    Regions,
+}
+
+/// Why a region cannot be used as was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Denial {
+    #[error("no region has that key; it may have been closed")]
+    Key,
+    #[error("the range reaches past the end of the region")]
+    Range,
+    #[error("the region's rights do not allow that")]
+    Rights,
 }
 
 /// Why a peer can no longer be reached.
@@ -74,6 +95,9 @@ pub enum Failure {
     /// The receive was cancelled before a message matched it.
     #[error("the receive was cancelled")]
     Cancelled,
+    /// The region's owner refused the access.
+    #[error("{0}")]
+    Denied(Denial),
 }
 
 /// A refused request, with its buffer handed back.

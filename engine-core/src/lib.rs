@@ -7,6 +7,7 @@
 //! Programs that have `std` use the `flitwire` crate instead.
 #![no_std]
 
+mod atomic;
 mod completion;
 mod engine;
 mod error;
@@ -19,16 +20,19 @@ mod memory;
 pub mod network;
 mod options;
 mod peers;
+mod regions;
 pub mod ring;
 mod transfer;
 
+pub use atomic::{ATOMIC_LIMIT, Atomic, Element, Update};
 pub use completion::{Buffer, Completion, Direction, Token};
 pub use engine::Engine;
-pub use error::{Cause, Error, Failure, Limit, Refused};
+pub use error::{Cause, Denial, Error, Failure, Limit, Refused};
 pub use label::{Filter, Label, Tag};
 pub use limits::{INJECT_LIMIT, Limits};
 pub use link::Statistics;
 pub use memory::Arena;
 pub use options::{InjectOptions, Level, SendOptions};
 pub use peers::{PeerId, Route};
-pub use transfer::{Arrival, Claim, PeerEvent};
+pub use regions::{Place, REGION_LIMIT, RemoteKey, Rights};
+pub use transfer::{Arrival, Claim, PeerEvent, Verb};

@@ -153,7 +153,7 @@ pub(crate) fn secret_from(phrase: &str) -> Result<Secret, Error> {
     }
 }
 
-fn random() -> Result<Secret, Error> {
+pub(crate) fn random() -> Result<Secret, Error> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| Error::cannot("get random bytes")(error.into()))?;
     Ok(Secret(bytes))

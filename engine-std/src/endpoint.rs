@@ -1,6 +1,7 @@
 //! The endpoint: what a program sends, receives and polls with.
 
 use crate::clock::Ticker;
+use crate::error::refused;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::{Address, Buffer, Builder, Completion, Error, Filter, Label, Pages, PeerId, Refused, Route};
@@ -22,7 +23,7 @@ const SPIN_FOR: Duration = Duration::from_micros(50);
 /// Messages from one sender are matched in the order sent, each to the earliest receive that accepts it. One that
 /// arrives early waits for its receive. Dropping the endpoint [`close`](Self::close)s it.
 pub struct Endpoint {
-    engine: Placed,
+    pub(crate) engine: Placed,
     ticker: Ticker,
     settings: Settings,
     /// The address of the network device.
@@ -306,11 +307,6 @@ impl Endpoint {
         }
         self.poll_until(self.settings.linger, |endpoint| endpoint.engine.settle().then_some(()))
     }
-}
-
-#[inline(always)]
-fn refused(refused: flitwire_core::Refused<Buffer>) -> Refused {
-    Refused { error: refused.error.into(), buffer: refused.buffer }
 }
 
 impl Drop for Endpoint {

@@ -20,6 +20,9 @@ pub enum Error {
     /// The claim has been used.
     #[error("{}", core::Error::UnknownClaim)]
     UnknownClaim,
+    /// A region cannot be used as was asked.
+    #[error("{0}")]
+    Denied(crate::Denial),
     /// A receive was cancelled.
     #[error("{}", Failure::Cancelled)]
     Cancelled,
@@ -67,7 +70,10 @@ impl From<core::Error> for Error {
             core::Error::UnknownClaim => Self::UnknownClaim,
             core::Error::PeerLost(cause) => Self::PeerLost(cause),
             core::Error::NoRoute => Self::NoRoute(NO_COMMON_DEVICE.into()),
-            core::Error::BlockTooSmall | core::Error::InvalidLimits => Self::Invalid(error.to_string().into()),
+            core::Error::Denied(denial) => Self::Denied(denial),
+            core::Error::InvalidAtomic | core::Error::BlockTooSmall | core::Error::InvalidLimits => {
+                Self::Invalid(error.to_string().into())
+            }
         }
     }
 }
@@ -79,6 +85,7 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Truncated { sent } => Self::Truncated { sent },
+            Failure::Denied(denial) => Self::Denied(denial),
             Failure::Cancelled => Self::Cancelled,
             Failure::PeerLost(cause) => Self::PeerLost(cause),
         }
@@ -93,6 +100,11 @@ impl From<crate::AddressError> for Error {
 
 /// A send or a receive that was not accepted, with its buffer handed back.
 pub type Refused = core::Refused<Buffer, Error>;
+
+#[inline(always)]
+pub(crate) fn refused(refused: core::Refused<Buffer>) -> Refused {
+    Refused { error: refused.error.into(), buffer: refused.buffer }
+}
 
 impl From<Refused> for Error {
     fn from(refused: Refused) -> Self {

@@ -18,12 +18,14 @@ mod endpoint;
 mod error;
 mod interface;
 mod placed;
+mod remote_memory;
 mod settings;
 
 pub use buffer::Buffer;
 pub use builder::Builder;
 pub use endpoint::Endpoint;
 pub use error::{Error, Refused};
+pub use flitwire_core::{ATOMIC_LIMIT, Atomic, Denial, Element, Place, RemoteKey, Rights, Update};
 pub use flitwire_core::{Arrival, Claim, InjectOptions, Level, PeerEvent, SendOptions};
 pub use flitwire_core::{Cause, Direction, Failure, Filter, Label, Limit, PeerId, Route, Statistics, Tag, Token};
 pub use flitwire_drivers::shm::CrossMemory;

@@ -12,7 +12,7 @@ impl Kind {
     pub const PADDING: Self = Self(0);
     /// A message and its first bytes. `argument` is its whole length and `word` its tag.
     pub const MESSAGE: Self = Self(1);
-    /// The next bytes of the last `MESSAGE` or `DATA`.
+    /// The next bytes of the last `MESSAGE`, `DATA`, `PUT` or `FETCHED`.
     pub const MORE: Self = Self(2);
     /// A message that waits at its sender. `argument` is the sender's ticket, `word` the tag, the body an [`Offer`].
     pub const OFFER: Self = Self(3);
@@ -35,6 +35,15 @@ impl Kind {
     pub const CONFIRM: Self = Self(11);
     /// Answers the `argument` oldest `CONFIRM`s.
     pub const RECEIPT: Self = Self(12);
+    /// Asks for a read, a write or an atomic. `argument` says which, `word` is the key, and the body is an [`Extent`]
+    /// and then the bytes to write or the arguments, if those fit.
+    pub const ACCESS: Self = Self(13);
+    /// The next bytes of the last `ACCESS`, if they did not fit in it.
+    pub const PUT: Self = Self(14);
+    /// The next bytes that the oldest unanswered `ACCESS` fetches.
+    pub const FETCHED: Self = Self(15);
+    /// Ends the oldest unanswered `ACCESS`. `argument` is the outcome, and the body the last bytes that it fetches.
+    pub const ANSWER: Self = Self(16);
 }
 
 bitfield::bitfield! {
@@ -176,4 +185,14 @@ pub struct Assist {
     pub length: U64,
     /// Which request this is, for the claim that the sender must win first.
     pub turn: U64,
+}
+
+/// The part of a region that an `ACCESS` is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Extent {
+    /// Where it starts.
+    pub offset: U64,
+    /// How many bytes.
+    pub length: U64,
 }

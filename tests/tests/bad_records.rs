@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use flitwire_core::link::Slot;
-use flitwire_core::{Cause, Engine, Error, Failure, Filter, Limits, PeerId, Tag, Token};
-use flitwire_pkt::record::{Head, Kind, Offer};
+use flitwire_core::{Cause, Engine, Error, Failure, Filter, Limits, PeerId, Rights, Tag, Token};
+use flitwire_pkt::record::{Extent, Head, Kind, Offer};
 use flitwire_pkt::{Address, Instance, Secret};
 use flitwire_tests::simulator::{Bytes, Hosted, Script, locator};
 use zerocopy::IntoBytes;
@@ -11,6 +11,8 @@ use zerocopy::IntoBytes;
 const ROGUE: Slot = Slot(0);
 const HONEST: Slot = Slot(1);
 const LONG: usize = 2000;
+/// Of the engine's one region.
+const KEY: u64 = 0;
 
 type Record = (Head, Vec<u8>);
 
@@ -20,6 +22,11 @@ fn record(kind: Kind, argument: u32, word: u64, body: &[u8]) -> Record {
 
 fn offer(tag: u64, length: u64) -> Record {
     record(Kind::OFFER, 0, tag, Offer { length: length.into(), ..Offer::default() }.as_bytes())
+}
+
+/// A read with verb 1, a write with 2, and with 3 a minimum of bytes.
+fn access(verb: u32, length: u64, inline: &[u8]) -> Record {
+    record(Kind::ACCESS, verb, KEY, &[Extent { offset: 0.into(), length: length.into() }.as_bytes(), inline].concat())
 }
 
 /// An engine with two peers. Tickets 0 and 1 are its offers to them, and 2 and 3 its accepted receives from them.
@@ -43,6 +50,7 @@ impl Bench {
         for (peer, token) in peers.into_iter().zip(2..) {
             engine.receive(Filter::any_tag().from(peer), Bytes::blank(LONG), Token(token)).unwrap();
         }
+        assert_eq!(engine.register(Bytes::blank(LONG), Rights::ReadWrite, 0).unwrap().0, KEY);
         let mut bench = Self { script, engine, peers };
         [ROGUE, HONEST].into_iter().for_each(|slot| bench.hear(slot, [offer(0, LONG as u64)]));
         bench
@@ -83,6 +91,17 @@ fn each_breach_is_counted_and_fails_that_peer_alone() {
         ("data for no operation", vec![record(Kind::DATA, u32::MAX, 0, &[0])]),
         ("data at the wrong offset", vec![record(Kind::DATA, 2, 1, &[0])]),
         ("too much data", vec![record(Kind::DATA, 2, 0, &[0; LONG + 1])]),
+        ("a receipt for nothing", vec![record(Kind::RECEIPT, 1, 0, &[])]),
+        ("an answer to nothing", vec![record(Kind::ANSWER, 0, 0, &[])]),
+        ("bytes fetched for nothing", vec![record(Kind::FETCHED, 0, 0, &[0])]),
+        ("bytes put for nothing", vec![record(Kind::PUT, 0, 0, &[0])]),
+        ("an unknown verb", vec![access(9, 1, &[])]),
+        ("a short write with no bytes", vec![access(2, 8, &[])]),
+        ("too much put", vec![access(2, 100, &[]), record(Kind::PUT, 0, 0, &[0; 101])]),
+        ("a request inside a request", vec![access(2, 100, &[]), access(1, 1, &[])]),
+        ("an atomic past the limit", vec![access(3, u64::MAX, &[])]),
+        ("two long atomics at once", vec![access(3, 30, &[]), record(Kind::PUT, 0, 0, &[0; 30]), access(3, 30, &[])]),
+        ("requests past the window", vec![access(1, 1, &[]); 65]),
         ("credit past counting", vec![record(Kind::CREDIT, 0, u64::MAX, &[])]),
     ];
     for (breach, records) in breaches {
@@ -103,12 +122,13 @@ fn each_breach_is_counted_and_fails_that_peer_alone() {
 fn arbitrary_record(random: &mut Rng) -> Record {
     let mut number = || [0, 0, 1, 2, 4, 5, 32, 100, 300, LONG as u64, 1 << 32, u64::MAX][random.usize(..12)];
     let (argument, word, body) = (number() as u32, number(), vec![1; number().min(500) as usize]);
-    match random.u8(..12) {
+    match random.u8(..15) {
         0..3 => record(Kind::MESSAGE, body.len() as u32, word, &body),
         3..6 => offer(argument.into(), word),
         6 => record(Kind::ACCEPT, 0, word, &[0; 4]),
         7 => record(Kind::DATA, 2, 0, &body),
-        _ => record(Kind(random.u8(..10)), argument, word, &body),
+        8..10 => access(random.u32(1..4), word, &body[..body.len().min(if word <= 24 { 24 } else { 0 })]),
+        _ => record(Kind(random.u8(..18)), argument, word, &body),
     }
 }
 

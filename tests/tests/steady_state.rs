@@ -50,7 +50,7 @@ fn allocates_nothing(way: Way, lengths: &[usize]) {
                 for endpoint in &mut pair.endpoints {
                     endpoint.poll(|completion| match completion.direction {
                         Direction::Send => source = Some(completion.buffer),
-                        Direction::Receive => target = Some(completion.buffer),
+                        _ => target = Some(completion.buffer),
                     });
                 }
                 source.is_some() && target.is_some()

@@ -10,13 +10,16 @@ use std::{fs, io, thread};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-const TESTS: [(&str, &str); 6] = [
+const TESTS: [(&str, &str); 9] = [
     ("latency", "ns"),
     ("deep", "ns"),
     ("rate", "Mmsg/s"),
     ("inject-rate", "Mmsg/s"),
     ("bandwidth", "GB/s"),
     ("touched", "GB/s"),
+    ("read", "ns"),
+    ("write", "ns"),
+    ("fetch-add", "ns"),
 ];
 const DEVICES: [&str; 2] = ["shm", "udp"];
 
@@ -127,7 +130,7 @@ fn every_test_gives_one_record_on_every_device() {
     let _cores = take_cores();
     for device in DEVICES {
         for (test, unit) in TESTS {
-            for size in [8, 65536] {
+            for size in [8, 65536].into_iter().filter(|&size| size == 8 || test != "fetch-add") {
                 let record = run(&format!("{test} --device {device} --size {size} --json")).record();
                 for (key, expected) in [("test", test), ("unit", unit), ("device", device), ("buffers", "heap")] {
                     assert_eq!(record[key], expected, "{record}");

@@ -19,7 +19,6 @@ impl<'m, T> Slab<'m, T> {
         Self { entries: arena.vec(capacity.min(NONE as usize)), vacant: NONE }
     }
 
-    #[cfg(test)]
     pub fn is_full(&self) -> bool {
         self.vacant == NONE && self.entries.len() == self.entries.capacity()
     }

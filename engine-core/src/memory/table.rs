@@ -10,8 +10,8 @@ impl Key {
     /// Folds the high half of a product into the low, so that tags which differ only in high bits still spread.
     #[inline]
     fn hash(self) -> usize {
-        let mixed = self.0 ^ self.1.wrapping_mul(0xd6e8_feb8_6659_fd93);
-        let product = u128::from(mixed) * 0x9e37_79b9_7f4a_7c15;
+        // The second word is short, so its factor is never near zero.
+        let product = u128::from(self.0 ^ 0xd6e8_feb8_6659_fd93) * u128::from(self.1 ^ 0x9e37_79b9_7f4a_7c15);
         let folded = (product >> 64) as u64 ^ product as u64;
         (folded ^ folded >> 32) as usize
     }
@@ -31,7 +31,7 @@ pub(crate) struct Table<'m, V> {
 }
 
 /// Most lookups are for keys that are absent, and an empty bucket answers those at once.
-const BUCKETS_PER_ENTRY: usize = 2;
+const BUCKETS_PER_ENTRY: usize = 4;
 
 impl<'m, V> Table<'m, V> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {

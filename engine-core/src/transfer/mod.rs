@@ -4,6 +4,8 @@
 //! offered and moves only when it has been matched ([`rendezvous`]). Records that arrive change state and nothing
 //! else; whatever has to be written in answer waits for [`Transfers::serve`].
 
+mod access;
+mod backlog;
 mod credit;
 mod events;
 mod express;
@@ -17,14 +19,16 @@ mod rendezvous;
 mod send;
 mod store;
 
+pub use access::Verb;
 pub use events::PeerEvent;
 pub use probe::{Arrival, Claim};
 pub(crate) use send::message_head;
 
-use crate::link::{Handler, Link, Portion, Slot, Statistics, Ticket};
+use crate::link::{Handler, Slot, Statistics, Ticket};
 use crate::matching::Posted;
 use crate::memory::{Arena, FixedVec, Index, Links, List, WorkList};
-use crate::peers::{Peers, Status};
+use crate::peers::Peers;
+use crate::regions::Regions;
 use crate::{Buffer, Cause, Error, Limit, Limits};
 use credit::{Account, Amount, Pools};
 use flitwire_pkt::Address;
@@ -35,8 +39,6 @@ use store::Store;
 /// Messages up to this long cost no byte credit and fit a ring's slot, so the code for them is small enough to be
 /// inlined into its callers.
 pub(crate) const SHORT: usize = credit::FREE_BYTES;
-/// Streams give way to injects at most this many times in a row, or a steady flow of those would stop them for good.
-const MOST_YIELDS: u8 = 3;
 
 /// Where a peer's next `MORE` record belongs.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -49,6 +51,9 @@ enum Inbound {
     Stored(Index),
     /// In this receive of an offer, until another record starts.
     Stream(Index),
+    /// In the request that the peer is making, or the one that it is answering, likewise.
+    Put,
+    Fetched,
     /// The peer is not connected, and its records are ignored.
     #[default]
     Closed,
@@ -66,6 +71,8 @@ pub(crate) struct Session {
     pulls: List,
     replies: List,
     waiting: List,
+    asking: access::Asking,
+    answering: access::Answering,
     confirms: List,
     unconfirmed: List,
     receipts_owed: u32,
@@ -76,31 +83,7 @@ pub(crate) struct Session {
     /// The receives in the table that name this peer, and its unexpected messages, so that its loss needs no search.
     directed: List,
     stored: List,
-    /// An inject found the link full, so the streams leave it the next room there is.
-    is_inject_waiting: bool,
-    /// How many times in a row they have done so.
-    yields: u8,
-}
-
-impl Session {
-    fn has_backlog(&self) -> bool {
-        !(self.sends.is_empty() && self.streams.is_empty() && self.pulls.is_empty() && self.replies.is_empty())
-            || self.account.unannounced != Amount::default()
-            || !self.confirms.is_empty()
-            || self.receipts_owed > 0
-    }
-
-    /// Whether an operation is waiting to hear from the peer.
-    fn is_waiting(&self) -> bool {
-        !(self.waiting.is_empty() && self.unconfirmed.is_empty())
-    }
-
-    /// Whether the streams sit this poll out.
-    fn yield_to_inject(&mut self) -> bool {
-        let gives_way = core::mem::take(&mut self.is_inject_waiting) && self.yields < MOST_YIELDS;
-        self.yields = if gives_way { self.yields + 1 } else { 0 };
-        gives_way
-    }
+    turns: backlog::Turns,
 }
 
 pub(crate) struct Transfers<'m, B> {
@@ -122,6 +105,8 @@ pub(crate) struct Transfers<'m, B> {
     /// The peers that have news, by slot.
     newsworthy: List,
     news_links: FixedVec<'m, Links>,
+    pub regions: Regions<'m, B>,
+    answers: access::Answers<'m>,
     pools: Pools,
     last_checked: Slot,
     own: Address,
@@ -143,6 +128,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             claims: 0,
             newsworthy: List::default(),
             news_links: arena.vec(limits.peers),
+            regions: Regions::new(arena, limits.operations),
+            answers: access::Answers::new(arena, limits.peers),
             store: pools.store(arena, limits.peers),
             pools,
             last_checked: Slot(0),
@@ -156,51 +143,6 @@ impl<'m, B: Buffer> Transfers<'m, B> {
 
     fn check_room(&self) -> Result<(), Error> {
         if self.room == 0 { Err(Error::LimitReached(Limit::Operations)) } else { Ok(()) }
-    }
-
-    /// Does what can be done for `peer` now, and gives whether more remains.
-    pub fn serve(&mut self, link: &mut impl Link, peer: Slot) -> bool {
-        if self.peers[peer].status != Status::Connected {
-            return self.serve_departed(link, peer);
-        }
-        self.peers[peer].state.account.top_up(&mut self.pools);
-        self.pull(link, peer);
-        self.write_backlog(link, peer);
-        link.flush(peer);
-        // A peer that the pools cannot top up stays listed, so that it gets what other peers give back.
-        let session = &self.peers[peer].state;
-        session.has_backlog() || session.account.is_low()
-    }
-
-    /// Writes until the link is full. Answers go first, and a send that lacks credit holds up nothing but sends.
-    fn write_backlog(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        self.finish_message(link, peer)?;
-        self.announce_credit(link, peer)?;
-        self.write_receipts(link, peer)?;
-        self.write_confirms(link, peer)?;
-        self.write_replies(link, peer)?;
-        if !self.peers[peer].state.yield_to_inject() {
-            self.write_streams(link, peer)?;
-        }
-        self.write_sends(link, peer, send::Credit::Fresh)
-    }
-
-    fn announce_credit(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        let grant = &mut self.peers[peer].state.account.unannounced;
-        if *grant != Amount::default() {
-            link.write(peer, Head::new(Kind::CREDIT, grant.messages, grant.units.into()), &[], Portion::Whole)?;
-            *grant = Amount::default();
-        }
-        Some(())
-    }
-
-    /// Whether nothing that the user has sent to `peer` still depends on this side.
-    pub fn settle(&mut self, link: &mut impl Link, peer: Slot) -> bool {
-        let session = &self.peers[peer].state;
-        match self.peers[peer].status {
-            Status::Connected => link.settle(peer) && !session.has_backlog() && !session.is_waiting(),
-            status => status != Status::Leaving,
-        }
     }
 
     #[inline(never)]
@@ -233,6 +175,10 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             Kind::ACCEPT => self.accepted(peer, ticket, word, body),
             Kind::DATA => self.data(peer, ticket, word, body),
             Kind::DONE => self.done(peer, ticket),
+            Kind::ACCESS => self.request(peer, head, body),
+            Kind::PUT => self.put(peer, body),
+            Kind::FETCHED => self.fetched(peer, body),
+            Kind::ANSWER => self.answer(peer, head.argument(), body),
             Kind::CONFIRM => self.confirm(peer),
             Kind::RECEIPT => self.receipt(peer, head.argument()),
             Kind::NOTE => {

@@ -3,15 +3,15 @@
 use crate::link::Ticket;
 use crate::matching::{Envelope, Pattern, Posting};
 use crate::memory::{Arena, FixedVec, Index, List, Slab, copy, prefetch};
-use crate::{Buffer, Completion, Direction, Failure, Level, PeerId, Token};
+use crate::{Buffer, Completion, Direction, Failure, Label, Level, PeerId, Token};
 use flitwire_pkt::record::Exposure;
 
 /// Where an operation is. Each stage has its list, named here by the field of `Session` that holds it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// A send that has not begun: `sends`.
+    /// A send or an access that has not begun: `sends`, `asking.queued`.
     Queued,
-    /// A send of which a part is written: first in `sends`.
+    /// One of which a part is written: first in the same list.
     Writing,
     /// A send that waits for its receiver: `waiting`.
     Offered,
@@ -21,6 +21,8 @@ pub(super) enum Stage {
     Confirming,
     /// A send that waits for its receipt: `unconfirmed`.
     Unconfirmed,
+    /// An access whose request is all written: `asking.unanswered`.
+    Unanswered,
     /// A receive that waits for a match: in `Posted`.
     Posted,
     /// A receive that is matched, and whose bytes are on their way: `waiting`.
@@ -33,7 +35,7 @@ pub(super) enum Stage {
     Accepted,
     /// In the queue of completions.
     Ended,
-    /// In the queue of completions, because it was cancelled or its peer was lost.
+    /// In the queue of completions, with a failure.
     Failed,
 }
 
@@ -62,6 +64,26 @@ pub(super) struct Operation<B> {
 }
 
 impl<B: Buffer> Operation<B> {
+    /// A send or an access of the whole buffer, about to be queued.
+    #[inline(always)]
+    pub fn outgoing(direction: Direction, peer: PeerId, label: Label, buffer: B, token: Token) -> Self {
+        let envelope = Envelope::new(peer.slot, label);
+        Self {
+            length: buffer.len(),
+            buffer,
+            token,
+            envelope,
+            mask: envelope,
+            peer,
+            moved: 0,
+            direction,
+            stage: Stage::Queued,
+            level: Level::default(),
+            has_data: false,
+            is_silent: false,
+        }
+    }
+
     /// How much of the message fits the buffer.
     #[inline(always)]
     pub fn wanted(&self) -> usize {
@@ -95,6 +117,8 @@ pub(super) struct Details {
     pub source: Exposure,
     /// How many bytes a streaming send was asked for.
     pub requested: usize,
+    /// What an access asks.
+    pub request: Option<super::access::Request>,
     /// Why it failed.
     failure: Option<Failure>,
     data: u64,
@@ -136,7 +160,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
         self.ended.push(&mut self.all, index);
     }
 
-    /// Likewise, for one that was cancelled or whose peer is lost.
+    /// Likewise, with a failure.
     pub fn fail(&mut self, index: Index, failure: Failure) {
         self.end(index);
         self.all[index].stage = Stage::Failed;

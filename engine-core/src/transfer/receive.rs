@@ -146,6 +146,8 @@ impl<B: Buffer> Transfers<'_, B> {
             Inbound::Receive(index) => (index, self.operations.all[index].length),
             Inbound::Stream(index) => (index, self.operations.all[index].wanted()),
             Inbound::Stored(message) => return self.append_stored(peer, message, body),
+            Inbound::Put => return self.put(peer, body),
+            Inbound::Fetched => return self.fetched(peer, body),
             Inbound::Between | Inbound::Closed => return None,
         };
         let receive = &mut self.operations.all[index];

@@ -4,7 +4,6 @@ use super::credit::Amount;
 use super::operation::{Operation, Stage};
 use super::{Session, Transfers};
 use crate::link::{Link, Portion, Slot};
-use crate::matching::Envelope;
 use crate::{
     Buffer, Direction, Error, INJECT_LIMIT, InjectOptions, Label, Limit, PeerId, Refused, SendOptions, Tag, Token,
 };
@@ -93,7 +92,7 @@ impl<B: Buffer> Transfers<'_, B> {
         // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
         let session = &mut self.peers[peer].state;
         let has_credit = session.credit.checked_sub(Amount::for_message(message.len())).is_some();
-        session.is_inject_waiting = written.is_none() && has_credit;
+        session.turns.is_inject_waiting = written.is_none() && has_credit;
         written.ok_or(Error::WouldBlock)
     }
 
@@ -113,21 +112,9 @@ impl<B: Buffer> Transfers<'_, B> {
         let outcome = if is_plain { self.send_express(link, peer, label, buffer, token) } else { Err(buffer) };
         let Err(buffer) = outcome else { return Ok(()) };
         self.room -= 1;
-        let envelope = Envelope::new(peer.slot, label);
-        let index = self.operations.all.insert_with(|| Operation {
-            length: buffer.len(),
-            buffer,
-            token,
-            envelope,
-            mask: envelope,
-            peer,
-            moved: 0,
-            direction: Direction::Send,
-            stage: Stage::Queued,
-            level: options.level,
-            has_data: false,
-            is_silent: false,
-        });
+        let send =
+            || Operation { level: options.level, ..Operation::outgoing(Direction::Send, peer, label, buffer, token) };
+        let index = self.operations.all.insert_with(send);
         self.operations.set_data(index, options.data);
         let sends = &mut self.peers[peer.slot].state.sends;
         let is_first = sends.is_empty();

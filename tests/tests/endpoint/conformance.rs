@@ -1,6 +1,6 @@
 //! What a sender and a receiver can count on, checked over every way that messages travel.
 
-use crate::harness::pair::{Memory, Pair, UNTOUCHED, Way};
+use crate::harness::pair::{Pair, UNTOUCHED, Way};
 use crate::harness::traffic::*;
 use flitwire::{Endpoint, Error, Failure, Filter, Label, Limit, Tag, Token};
 

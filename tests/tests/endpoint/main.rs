@@ -17,6 +17,7 @@ mod leaving;
 mod meeting;
 mod options;
 mod probing;
+mod remote_memory;
 mod resources;
 mod seccomp;
 mod settings;

@@ -64,6 +64,11 @@ impl Way {
         Self { source, target, ..self }
     }
 
+    /// With no room for unexpected messages beyond what each peer may always send.
+    pub fn limited(self) -> Self {
+        Self { builder: self.builder.unexpected_messages(0).unexpected_bytes(0), ..self }
+    }
+
     pub fn open(&self) -> Endpoint {
         self.builder.clone().open().unwrap()
     }
@@ -135,8 +140,8 @@ impl Pair {
     pub fn poll(&mut self) {
         for endpoint in &mut self.endpoints {
             endpoint.poll(|completion| match completion.direction {
-                Direction::Send => self.sent.push(completion),
                 Direction::Receive => self.received.push(completion),
+                _ => self.sent.push(completion),
             });
         }
     }

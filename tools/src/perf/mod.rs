@@ -9,6 +9,7 @@ mod cycles;
 mod launch;
 mod link;
 mod measure;
+mod one_sided;
 mod plan;
 mod report;
 mod slots;
@@ -45,10 +46,10 @@ fn lead(args: &Args, cores: Cores) -> Result<()> {
     let plan = args.plan();
     let stopwatch = Stopwatch::new(args.duration);
     let mut link = if let Side::Connect(host_port) = args.side() {
-        plan.check_memory(1)?;
+        plan.check_sizes(1)?;
         launch::connect(args, host_port)?
     } else {
-        plan.check_memory(2)?;
+        plan.check_sizes(2)?;
         launch::start_child(args, cores)?
     };
     let cores = Cores { follower: control::propose(&mut link, &plan, cores.leader)?, ..cores };
@@ -97,7 +98,7 @@ fn follow(args: &Args, cores: Cores) -> Result<()> {
     };
     let (mut link, plan, leader) = control::accept(endpoint, cores.follower, |plan| {
         args.check_agreement(plan)?;
-        plan.check_memory(1)
+        plan.check_sizes(1)
     })?;
     if shares_core(args.side(), link.device()?, Cores { leader, ..cores }) {
         link.take_turns();

@@ -30,6 +30,12 @@ pub enum Test {
     Bandwidth,
     /// The same, with every byte written and checked
     Touched,
+    /// One read at a time of the other side's memory, in ns
+    Read,
+    /// One write at a time to it, in ns
+    Write,
+    /// One atomic addition at a time to 8 bytes of it, fetching the old value, in ns
+    FetchAdd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
@@ -73,6 +79,7 @@ impl Test {
     pub fn sweep(self) -> &'static [usize] {
         match self {
             Self::Rate | Self::InjectRate => &[8, 32, 64, 256, 1 << 10, 4 << 10],
+            Self::FetchAdd => &[8],
             _ => &[8, 64, 512, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20],
         }
     }
@@ -81,9 +88,17 @@ impl Test {
         matches!(self, Self::Latency | Self::Deep)
     }
 
+    pub fn is_one_sided(self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::FetchAdd)
+    }
+
     /// The messages in one round, not counting a stream's ack. Each side holds as many buffers.
     pub fn messages_per_round(self, size: usize) -> usize {
-        if self.is_ping_pong() { 2 } else { (WINDOW_BYTES / size.max(1)).clamp(1, WINDOW) }
+        match self {
+            Self::Latency | Self::Deep => 2,
+            Self::Read | Self::Write | Self::FetchAdd => 1,
+            _ => (WINDOW_BYTES / size.max(1)).clamp(1, WINDOW),
+        }
     }
 }
 
@@ -104,8 +119,10 @@ impl Plan {
         self.test != Test::Rate && size <= limit
     }
 
-    /// Refuses buffers that would not fit `sides` times over. Overcommit would grant them, then kill some process.
-    pub fn check_memory(&self, sides: u64) -> Result<()> {
+    /// Refuses a size that the test cannot use, and buffers that would not fit `sides` times over.
+    /// Overcommit would grant them, then kill some process.
+    pub fn check_sizes(&self, sides: u64) -> Result<()> {
+        ensure!(self.test != Test::FetchAdd || self.sizes == [8], "fetch-add works on 8 bytes; leave out --size");
         let Some(available) = available_memory() else { return Ok(()) };
         for &size in &self.sizes {
             let needed = (size as u64).saturating_mul(self.test.messages_per_round(size) as u64 * sides);
@@ -150,7 +167,7 @@ mod tests {
     #[test]
     fn buffers_must_fit_in_memory() {
         let plan = |size| Plan { test: Test::Latency, sizes: vec![size], buffers: Buffers::Heap };
-        assert!(plan(1 << 20).check_memory(2).is_ok());
-        assert!(plan(usize::MAX).check_memory(2).is_err());
+        assert!(plan(1 << 20).check_sizes(2).is_ok());
+        assert!(plan(usize::MAX).check_sizes(2).is_err());
     }
 }

@@ -51,6 +51,8 @@ impl Report {
 
         let (times, window) = if test.is_ping_pong() {
             ("Times are half a round trip", String::new())
+        } else if test.is_one_sided() {
+            ("Times are of one operation, from start to completion", String::new())
         } else {
             ("Percentiles are of a whole window with its ack", format!("{:>8}", "window"))
         };
@@ -61,7 +63,7 @@ impl Report {
         };
         writeln!(out, "{times}; {cycles} counts {counted}.\n")?;
 
-        let mean = if test.is_ping_pong() { "mean ns" } else { unit(*test) };
+        let mean = if unit(*test) == "ns" { "mean ns" } else { unit(*test) };
         write!(out, "{:>10}{mean:>12}{window}", "size")?;
         for title in ["p50 ns", "p99 ns", "p99.9 ns", "max ns", cycles] {
             write!(out, "{title:>12}")?;
@@ -93,7 +95,7 @@ impl Report {
         }
 
         write!(out, "{:>10}", size_label(size))?;
-        if test.is_ping_pong() {
+        if unit(test) == "ns" {
             write!(out, " {value:>11.1}")?;
         } else {
             write!(out, " {value:>11.3}{:>8}", test.messages_per_round(size))?;
@@ -107,7 +109,7 @@ impl Report {
 
 fn unit(test: Test) -> &'static str {
     match test {
-        Test::Latency | Test::Deep => "ns",
+        Test::Latency | Test::Deep | Test::Read | Test::Write | Test::FetchAdd => "ns",
         Test::Rate | Test::InjectRate => "Mmsg/s",
         Test::Bandwidth | Test::Touched => "GB/s",
     }
@@ -116,7 +118,7 @@ fn unit(test: Test) -> &'static str {
 fn figure(test: Test, size: usize, batch: &Batch) -> f64 {
     let nanos_per_message = batch.elapsed.as_nanos() as f64 / batch.messages as f64;
     match test {
-        Test::Latency | Test::Deep => nanos_per_message,
+        Test::Latency | Test::Deep | Test::Read | Test::Write | Test::FetchAdd => nanos_per_message,
         Test::Rate | Test::InjectRate => 1e3 / nanos_per_message,
         Test::Bandwidth | Test::Touched => size as f64 / nanos_per_message,
     }

@@ -47,6 +47,12 @@ impl Slots {
         link.endpoint.send(link.peer, tag, buffer, Token(slot as u64)).map_err(cannot_send)
     }
 
+    /// Lends a slot's buffer to the read, write or atomic that `start` posts.
+    #[inline(always)]
+    pub fn access(&mut self, slot: usize, start: impl FnOnce(Buffer, Token) -> Result<(), Refused>) -> Result<()> {
+        start(self.lend(slot), Token(slot as u64)).map_err(cannot_send)
+    }
+
     #[inline(always)]
     pub fn inject(&mut self, link: &mut Link, tag: Tag, slot: usize) -> Result<()> {
         let mut wait = Wait::default();

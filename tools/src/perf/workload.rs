@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use flitwire::{Buffer, Endpoint, Error, Filter, Tag};
 
 use super::link::Link;
+use super::one_sided::OneSided;
 use super::plan::{Buffers, Plan, Role, Test, WINDOW};
 use super::slots::{INCOMING, NO_SLOT, OUTGOING, Slots};
 use super::stamp::{is_stamped, stamp};
@@ -19,9 +20,43 @@ const DEPTH: u64 = 1000;
 /// Not zero, so that every page is really touched and a fresh buffer does not pass for message 0.
 const FILLER: u8 = 0xa5;
 
-type Batch = fn(&mut Workload, &mut Link, u64) -> Result<()>;
+type Batch = fn(&mut TwoSided, &mut Link, u64) -> Result<()>;
 
-pub struct Workload {
+pub enum Workload {
+    TwoSided(Box<TwoSided>),
+    OneSided(Box<OneSided>),
+}
+
+impl Workload {
+    pub fn prepare(link: &mut Link, plan: &Plan, size: usize, role: Role) -> Result<Self> {
+        link.allow_for(size);
+        let count = plan.test.messages_per_round(size);
+        let mut messages = allocate(&mut link.endpoint, plan.buffers, count, size)
+            .with_context(|| format!("cannot allocate {count} {} buffers of {size} bytes", plan.buffers))?;
+        Ok(if plan.test.is_one_sided() {
+            Self::OneSided(OneSided::prepare(link, plan.test, role, messages.remove(0))?.into())
+        } else {
+            Self::TwoSided(TwoSided::new(plan, size, role, messages).into())
+        })
+    }
+
+    pub fn messages_per_round(&self) -> usize {
+        match self {
+            Self::TwoSided(work) => work.messages_per_round,
+            Self::OneSided(_) => 1,
+        }
+    }
+
+    /// Runs this side's half of `rounds` round trips, windows or one-sided operations.
+    pub fn run(&mut self, link: &mut Link, rounds: u64) -> Result<()> {
+        match self {
+            Self::TwoSided(work) => (work.batch)(work, link, rounds),
+            Self::OneSided(work) => work.run(link, rounds),
+        }
+    }
+}
+
+pub struct TwoSided {
     batch: Batch,
     slots: Slots,
     messages_per_round: usize,
@@ -39,13 +74,9 @@ pub fn post_unmatched(link: &mut Link, test: Test) -> Result<()> {
     Ok(())
 }
 
-impl Workload {
-    pub fn prepare(link: &mut Link, plan: &Plan, size: usize, role: Role) -> Result<Self> {
-        link.allow_for(size);
-        let messages_per_round = plan.test.messages_per_round(size);
-        let mut messages = allocate(&mut link.endpoint, plan.buffers, messages_per_round, size).with_context(|| {
-            format!("cannot allocate {messages_per_round} {} buffers of {size} bytes", plan.buffers)
-        })?;
+impl TwoSided {
+    fn new(plan: &Plan, size: usize, role: Role, mut messages: Vec<Buffer>) -> Self {
+        let messages_per_round = messages.len();
         let ack = vec![Buffer::from(vec![0])];
         let slots = match role {
             _ if plan.test.is_ping_pong() => Slots::new(messages.split_off(1), messages),
@@ -64,16 +95,7 @@ impl Workload {
             (_, Role::Leader, false) => Self::send_windows::<false, false>,
             (_, Role::Follower, _) => Self::receive_windows::<false>,
         };
-        Ok(Self { batch, slots, messages_per_round, sent: 0, received: 0 })
-    }
-
-    pub fn messages_per_round(&self) -> usize {
-        self.messages_per_round
-    }
-
-    /// Runs this side's half of `rounds` round trips or windows.
-    pub fn run(&mut self, link: &mut Link, rounds: u64) -> Result<()> {
-        (self.batch)(self, link, rounds)
+        Self { batch, slots, messages_per_round, sent: 0, received: 0 }
     }
 
     fn ping<const INJECT: bool>(&mut self, link: &mut Link, rounds: u64) -> Result<()> {

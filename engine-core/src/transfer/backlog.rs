@@ -1,0 +1,125 @@
+//! Writes what is waiting for a peer, and shares the link among the kinds of traffic that could each fill it.
+
+use super::credit::Amount;
+use super::send::Credit;
+use super::{Session, Transfers};
+use crate::Buffer;
+use crate::link::{Link, Portion, Slot};
+use crate::peers::Status;
+use flitwire_pkt::record::{Head, Kind};
+
+/// Long transfers give way to injects at most this many times in a row, or a steady flow of those would stop them.
+const MOST_YIELDS: u8 = 3;
+
+#[derive(Clone, Copy)]
+enum Queue {
+    Answers,
+    Requests,
+    Streams,
+    Sends,
+}
+
+const QUEUES: [Queue; 4] = [Queue::Answers, Queue::Requests, Queue::Streams, Queue::Sends];
+
+#[derive(Default)]
+pub(super) struct Turns {
+    /// The queue that goes first. It is the one after the first that had something left last time.
+    first: usize,
+    /// An inject found the link full, so long transfers leave it the next room there is.
+    pub is_inject_waiting: bool,
+    /// How many times in a row they have done so.
+    yields: u8,
+}
+
+impl Turns {
+    /// Whether long transfers sit this poll out.
+    fn yield_to_inject(&mut self) -> bool {
+        let gives_way = core::mem::take(&mut self.is_inject_waiting) && self.yields < MOST_YIELDS;
+        self.yields = if gives_way { self.yields + 1 } else { 0 };
+        gives_way
+    }
+}
+
+impl Session {
+    fn has_backlog(&self) -> bool {
+        let lists = [
+            self.sends,
+            self.streams,
+            self.pulls,
+            self.replies,
+            self.confirms,
+            self.asking.queued,
+            self.answering.ready,
+        ];
+        lists.iter().any(|list| !list.is_empty())
+            || self.account.unannounced != Amount::default()
+            || self.receipts_owed > 0
+    }
+
+    /// Whether an operation is waiting to hear from the peer.
+    pub(super) fn is_waiting(&self) -> bool {
+        !(self.waiting.is_empty() && self.unconfirmed.is_empty() && self.asking.unanswered.is_empty())
+    }
+}
+
+impl<B: Buffer> Transfers<'_, B> {
+    /// Does what can be done for `peer` now, and gives whether more remains.
+    pub fn serve(&mut self, link: &mut impl Link, peer: Slot) -> bool {
+        if self.peers[peer].status != Status::Connected {
+            return self.serve_departed(link, peer);
+        }
+        self.pull(link, peer);
+        self.peers[peer].state.account.top_up(&mut self.pools);
+        self.write_backlog(link, peer);
+        link.flush(peer);
+        // A peer that the pools cannot top up stays listed, so that it gets what other peers give back.
+        let session = &self.peers[peer].state;
+        session.has_backlog() || session.account.is_low()
+    }
+
+    /// Short records go first. A queue that cannot go on, as for want of credit, holds up no other.
+    fn write_backlog(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        self.finish_message(link, peer)?;
+        self.announce_credit(link, peer)?;
+        self.write_receipts(link, peer)?;
+        self.write_confirms(link, peer)?;
+        self.write_replies(link, peer)?;
+        let turns = &mut self.peers[peer].state.turns;
+        let (first, gives_way) = (turns.first, turns.yield_to_inject());
+        let mut is_first_left = true;
+        for turn in first..first + QUEUES.len() {
+            let outcome = match QUEUES[turn % QUEUES.len()] {
+                Queue::Sends => self.write_sends(link, peer, Credit::Fresh),
+                _ if gives_way => Some(()),
+                Queue::Answers => self.write_answers(link, peer),
+                Queue::Requests => self.write_requests(link, peer),
+                Queue::Streams => self.write_streams(link, peer),
+            };
+            if outcome.is_none() {
+                if core::mem::take(&mut is_first_left) && !gives_way {
+                    self.peers[peer].state.turns.first = (turn + 1) % QUEUES.len();
+                }
+                self.finish_message(link, peer)?;
+            }
+        }
+        Some(())
+    }
+
+    fn announce_credit(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let grant = &mut self.peers[peer].state.account.unannounced;
+        if *grant != Amount::default() {
+            link.write(peer, Head::new(Kind::CREDIT, grant.messages, grant.units.into()), &[], Portion::Whole)?;
+            *grant = Amount::default();
+        }
+        Some(())
+    }
+
+    /// Whether nothing that the user has sent to `peer` still depends on this side.
+    pub fn settle(&mut self, link: &mut impl Link, peer: Slot) -> bool {
+        let session = &self.peers[peer].state;
+        match self.peers[peer].status {
+            Status::Connected => link.settle(peer) && !session.has_backlog() && !session.is_waiting(),
+            status => status != Status::Leaving,
+        }
+    }
+}

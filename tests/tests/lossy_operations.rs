@@ -1,0 +1,65 @@
+//! Atomics, long accesses and receipts over a network that loses, repeats and reorders frames.
+
+use flitwire_core::{Atomic, Element, Filter, Label, Level, Rights, SendOptions, Token, Update, Verb};
+use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, Setup, World};
+
+fn stormy_world(seed: u64) -> World {
+    let world = World::new(seed, &[Setup::default(); 3]);
+    let faults = Faults { jitter: 50 * MICROSECOND, straggling: 0.1, loss: 0.2, duplication: 0.2, ..Faults::NONE };
+    world.fabric().faults = faults;
+    world
+}
+
+#[test]
+fn each_atomic_from_each_peer_is_applied_exactly_once() {
+    const EACH: usize = 100;
+    for seed in 0..40 {
+        let mut world = stormy_world(seed);
+        let peers = [1, 2].map(|node| (node, world.connect(node, 0).0));
+        let mut counters = Bytes::blank(3000);
+        counters.fill(0);
+        let key = world[0].register(counters, Rights::ReadWrite, seed).unwrap();
+        let add = Verb::Atomic(Atomic::new(Update::Sum, Element::U8).fetching());
+        for (number, (node, peer)) in peers.into_iter().cycle().take(2 * EACH).enumerate() {
+            let mut ones = Bytes::blank([1, 1, 3000][number % 3]);
+            ones.fill(1);
+            world[node].access(peer, add, key.at(0), ones, Token(0)).unwrap();
+        }
+        let mut seen = Vec::new();
+        for (node, _) in peers {
+            let fetched: Vec<_> = (0..EACH).map(|_| world.completion(node).message().unwrap()[0]).collect();
+            assert!(fetched.is_sorted(), "seed {seed}");
+            seen.extend(fetched);
+        }
+        seen.sort_unstable();
+        assert!(seen.into_iter().eq(0..2 * EACH as u8), "seed {seed}");
+        assert_eq!(world[0].region(key.at(1), 2999).unwrap(), [(2 * EACH / 3) as u8; 2999]);
+    }
+}
+
+#[test]
+fn a_read_sees_the_write_before_it() {
+    for (seed, length) in (0..60).zip([8, 41, 1500, 300_000].into_iter().cycle()) {
+        let mut world = stormy_world(seed);
+        let (peer, _) = world.connect(0, 1);
+        let key = world[1].register(Bytes::blank(length), Rights::ReadWrite, seed).unwrap();
+        world[0].access(peer, Verb::Write, key.at(0), Bytes::message(seed, length), Token(0)).unwrap();
+        world[0].access(peer, Verb::Read, key.at(0), Bytes::blank(length), Token(1)).unwrap();
+        assert_eq!(world.completion(0).result, Ok(()));
+        assert_eq!(world.completion(0).message(), Ok(&Bytes::message(seed, length)[..]));
+    }
+}
+
+#[test]
+fn a_message_reported_as_received_needs_no_more_from_the_network() {
+    for seed in 0..60 {
+        let mut world = stormy_world(seed);
+        let (peer, _) = world.connect(0, 1);
+        let options = SendOptions::default().level(Level::Received).data(seed);
+        world[0].send_with(peer, Label::Untagged, Bytes::message(seed, 20_000), Token(0), options).unwrap();
+        assert_eq!(world.completion(0).result, Ok(()));
+        world.set_gate(|_| false);
+        let received = world.receive(1, Filter::untagged(), 20_000);
+        assert_eq!((received.message(), received.data), (Ok(&Bytes::message(seed, 20_000)[..]), Some(seed)));
+    }
+}
