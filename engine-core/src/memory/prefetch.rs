@@ -6,6 +6,9 @@ const DISTANCE: usize = 4096;
 /// A copy longer than a jumbo frame keeps the processor's own prefetcher going.
 const LONGEST_STEP: usize = 9000;
 
+/// A lone message shorter than this is likely to be in cache, and then prefetching it only takes time.
+pub(crate) const LIKELY_COLD: usize = 128 << 10;
+
 /// Starts to take the cache line at `place` for writing.
 #[inline(always)]
 pub(crate) fn line_for_writing<T>(_place: *const T) {

@@ -123,11 +123,15 @@ impl Outbox {
             return None;
         }
         let limit = self.next.plus(room);
+        let is_likely_cold = body.len() >= prefetch::LIKELY_COLD || !self.frames.is_empty();
         let mut taken = self.start_record(pool, head, body);
         while taken < body.len() {
             let may_go_on = self.next.is_before(limit) && pool.has_spare() && !self.is_block_full(pool);
             if portion == Portion::Prefix && !may_go_on {
                 break;
+            }
+            if is_likely_cold {
+                prefetch::ahead(&body[taken..], self.frame_size);
             }
             taken += self.continue_record(pool, &body[taken..]);
         }
@@ -156,7 +160,6 @@ impl Outbox {
             self.start_frame(pool, frame::Kind::RECORDS);
             return self.start_record(pool, Head::MORE, rest);
         };
-        prefetch::ahead(rest, part.len());
         let index = self.start_frame(pool, frame::Kind::MORE);
         let frame = &mut pool.frames[index];
         copy(&mut pool.blocks.bytes(frame.block)[frame.end()..], part);

@@ -200,10 +200,13 @@ impl Sender {
             return None;
         }
         let (in_flight, mut newly) = (self.in_flight, Newly::default());
-        for _ in 0..count {
+        for left in (0..count).rev() {
             let frame = self.outbox.pop(pool)?;
+            let is_usual = frame.transmissions == 1 && self.held == 0 && left > 0;
             match frame.fate {
                 Fate::Held => self.held -= 1,
+                // The last frame was sent no earlier, so it says all that this one could about times.
+                Fate::InFlight if is_usual => (self.in_flight, newly.count) = (self.in_flight - 1, newly.count + 1),
                 _ => self.on_arrived(&frame, now, &mut newly),
             }
         }

@@ -94,7 +94,9 @@ impl<B: Buffer> Operation<B> {
     #[inline(always)]
     pub fn fill(&mut self, bytes: &[u8]) {
         if let Some(room) = self.buffer.get_mut(self.moved..) {
-            prefetch::ahead(room, bytes.len());
+            if self.length >= prefetch::LIKELY_COLD {
+                prefetch::ahead(room, bytes.len());
+            }
             copy(room, &bytes[..bytes.len().min(room.len())]);
         }
         self.moved += bytes.len();
