@@ -15,7 +15,7 @@ pub struct PeerId {
 
 impl PeerId {
     /// Stands in for the sender of a message that has not come.
-    pub(crate) const NONE: Self = Self { slot: Slot(0), generation: 0 };
+    pub(crate) const NONE: Self = Self { slot: Slot(u32::MAX), generation: 0 };
 
     #[inline(always)]
     pub(crate) fn to_bits(self) -> u64 {

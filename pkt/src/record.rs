@@ -31,19 +31,17 @@ impl Kind {
     pub const BATCH: Self = Self(9);
     /// `word` is the completion data of each later message or offer that has any, until the next `NOTE`.
     pub const NOTE: Self = Self(10);
-    /// Asks for a receipt for all that came before.
-    pub const CONFIRM: Self = Self(11);
-    /// Answers the `argument` oldest `CONFIRM`s.
-    pub const RECEIPT: Self = Self(12);
+    /// The `argument` oldest messages that want a receipt have arrived.
+    pub const RECEIPT: Self = Self(11);
     /// Asks for a read, a write or an atomic. `argument` says which, `word` is the key, and the body is an [`Extent`]
     /// and then the bytes to write or the arguments, if those fit.
-    pub const ACCESS: Self = Self(13);
+    pub const ACCESS: Self = Self(12);
     /// The next bytes of the last `ACCESS`, if they did not fit in it.
-    pub const PUT: Self = Self(14);
+    pub const PUT: Self = Self(13);
     /// The next bytes that the oldest unanswered `ACCESS` fetches.
-    pub const FETCHED: Self = Self(15);
+    pub const FETCHED: Self = Self(14);
     /// Ends the oldest unanswered `ACCESS`. `argument` is the outcome, and the body the last bytes that it fetches.
-    pub const ANSWER: Self = Self(16);
+    pub const ANSWER: Self = Self(15);
 }
 
 bitfield::bitfield! {
@@ -53,6 +51,7 @@ bitfield::bitfield! {
     u8, kind, set_kind: 7, 0;
     is_tagged, set_tagged: 8;
     has_data, set_has_data: 9;
+    wants_receipt, set_wants_receipt: 10;
     u16, length, set_length: 31, 16;
     u32, argument, set_argument: 63, 32;
 }
@@ -99,6 +98,20 @@ impl Head {
     #[inline(always)]
     pub fn has_data(self) -> bool {
         self.fields.has_data()
+    }
+
+    /// Marks a `MESSAGE` or a `DATA` as wanting a receipt once its message's last byte has arrived.
+    #[inline(always)]
+    #[must_use]
+    pub fn with_receipt(mut self) -> Self {
+        self.fields.set_wants_receipt(true);
+        self
+    }
+
+    /// Whether it wants one.
+    #[inline(always)]
+    pub fn wants_receipt(self) -> bool {
+        self.fields.wants_receipt()
     }
 
     /// What the record is.

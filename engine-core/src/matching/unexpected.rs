@@ -30,6 +30,8 @@ pub(crate) struct Unexpected<'m, T> {
     oldest_first: List,
     views: [View<'m>; VIEWS],
     searches: u64,
+    /// How many messages there are, the withdrawn ones too.
+    pub count: usize,
 }
 
 impl<'m, T> Unexpected<'m, T> {
@@ -41,7 +43,7 @@ impl<'m, T> Unexpected<'m, T> {
             frontier: None,
             last_used: 0,
         });
-        Self { arrivals: Slab::new(arena, capacity), oldest_first: List::default(), views, searches: 0 }
+        Self { arrivals: Slab::new(arena, capacity), oldest_first: List::default(), views, searches: 0, count: 0 }
     }
 
     #[inline(always)]
@@ -51,6 +53,7 @@ impl<'m, T> Unexpected<'m, T> {
 
     /// Panics past the capacity, which credits rule out.
     pub fn add(&mut self, envelope: Envelope, content: T) -> Index {
+        self.count += 1;
         let index = self.arrivals.insert(Arrival { envelope, views: 0, is_withdrawn: false, content });
         self.oldest_first.push(&mut self.arrivals, index);
         for view in &mut self.views {
@@ -118,6 +121,7 @@ impl<'m, T> Unexpected<'m, T> {
 
     pub fn remove(&mut self, index: Index) -> (Envelope, T) {
         self.withdraw(index);
+        self.count -= 1;
         let Arrival { envelope, content, .. } = self.arrivals.remove(index);
         (envelope, content)
     }

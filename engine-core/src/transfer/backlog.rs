@@ -5,6 +5,7 @@ use super::send::Credit;
 use super::{Session, Transfers};
 use crate::Buffer;
 use crate::link::{Link, Portion, Slot};
+use crate::memory::Index;
 use crate::peers::Status;
 use flitwire_pkt::record::{Head, Kind};
 
@@ -23,7 +24,7 @@ const QUEUES: [Queue; 4] = [Queue::Answers, Queue::Requests, Queue::Streams, Que
 
 #[derive(Default)]
 pub(super) struct Turns {
-    /// The queue that goes first. It is the one after the first that had something left last time.
+    /// The queue that goes first. One that has filled the link goes to the back.
     first: usize,
     /// An inject found the link full, so long transfers leave it the next room there is.
     pub is_inject_waiting: bool,
@@ -42,15 +43,7 @@ impl Turns {
 
 impl Session {
     fn has_backlog(&self) -> bool {
-        let lists = [
-            self.sends,
-            self.streams,
-            self.pulls,
-            self.replies,
-            self.confirms,
-            self.asking.queued,
-            self.answering.ready,
-        ];
+        let lists = [self.sends, self.streams, self.pulls, self.replies, self.asking.queued, self.answering.ready];
         lists.iter().any(|list| !list.is_empty())
             || self.account.unannounced != Amount::default()
             || self.receipts_owed > 0
@@ -82,13 +75,13 @@ impl<B: Buffer> Transfers<'_, B> {
         self.finish_message(link, peer)?;
         self.announce_credit(link, peer)?;
         self.write_receipts(link, peer)?;
-        self.write_confirms(link, peer)?;
         self.write_replies(link, peer)?;
         let turns = &mut self.peers[peer].state.turns;
         let (first, gives_way) = (turns.first, turns.yield_to_inject());
-        let mut is_first_left = true;
         for turn in first..first + QUEUES.len() {
-            let outcome = match QUEUES[turn % QUEUES.len()] {
+            let queue = QUEUES[turn % QUEUES.len()];
+            let Some(before) = self.position(peer, queue) else { continue };
+            let outcome = match queue {
                 Queue::Sends => self.write_sends(link, peer, Credit::Fresh),
                 _ if gives_way => Some(()),
                 Queue::Answers => self.write_answers(link, peer),
@@ -96,13 +89,26 @@ impl<B: Buffer> Transfers<'_, B> {
                 Queue::Streams => self.write_streams(link, peer),
             };
             if outcome.is_none() {
-                if core::mem::take(&mut is_first_left) && !gives_way {
+                if self.position(peer, queue) != Some(before) {
                     self.peers[peer].state.turns.first = (turn + 1) % QUEUES.len();
                 }
                 self.finish_message(link, peer)?;
             }
         }
         Some(())
+    }
+
+    /// The first item in a queue and how much of it has gone, which changes whenever the queue writes.
+    #[inline(always)]
+    fn position(&self, peer: Slot, queue: Queue) -> Option<(Index, usize)> {
+        let session = &self.peers[peer].state;
+        let operations = match queue {
+            Queue::Answers => return session.answering.ready.first().map(|index| (index, self.answers.moved(index))),
+            Queue::Requests => session.asking.queued,
+            Queue::Streams => session.streams,
+            Queue::Sends => session.sends,
+        };
+        operations.first().map(|index| (index, self.operations.all[index].moved))
     }
 
     fn announce_credit(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {

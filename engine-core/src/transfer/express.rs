@@ -88,7 +88,12 @@ impl<B: Buffer> Run<'_, '_, B> {
     fn take(&mut self, head: Head, body: &[u8]) -> Option<()> {
         let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument());
         let is_whole = head.kind() == Kind::MESSAGE && length as usize == body.len();
-        if !is_whole || head.has_data() || self.express.successes.is_full() || self.posted.has_filed_for(envelope) {
+        if !is_whole
+            || head.has_data()
+            || head.wants_receipt()
+            || self.express.successes.is_full()
+            || self.posted.has_filed_for(envelope)
+        {
             return None;
         }
         let left = self.credit.checked_sub(Amount::for_message(body.len()))?;
@@ -121,14 +126,15 @@ impl<B: Buffer> Transfers<'_, B> {
         buffer: B,
         token: Token,
     ) -> Result<(), B> {
-        let can_complete = self.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
+        let can_complete =
+            self.operations.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
         let may_go = can_complete && buffer.len() <= ALWAYS_EAGER;
         if !may_go
             || self.write_now(link, peer.slot, message_head(label, &buffer), &buffer, Portion::Deferred).is_none()
         {
             return Err(buffer);
         }
-        self.room -= 1;
+        self.operations.room -= 1;
         self.express.successes.push(Success::new(Direction::Send, peer, label, buffer.len(), buffer, token));
         Ok(())
     }
@@ -136,7 +142,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive while no message is waiting for one, or hands the buffer back.
     #[inline(always)]
     pub fn receive_express(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), B> {
-        if self.room == 0 || !self.store.messages.is_empty() || self.express.receives.is_full() {
+        if self.operations.room == 0 || !self.store.messages.is_empty() || self.express.receives.is_full() {
             return Err(buffer);
         }
         if filter
@@ -152,7 +158,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive that no stored message matches. There is room for it, here and in the queue.
     #[inline(always)]
     fn post(&mut self, pattern: Pattern, buffer: B, token: Token) {
-        self.room -= 1;
+        self.operations.room -= 1;
         self.express.receives.push(Receive { buffer, token, pattern });
     }
 
@@ -241,16 +247,11 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        if let Some(success) = self.express.successes.pop() {
-            self.room += 1;
-            return Some(success.into_completion());
-        }
-        loop {
-            let completion = self.operations.retire()?;
-            self.room += 1;
-            if completion.is_some() {
-                return completion;
-            }
-        }
+        let completion = match self.express.successes.pop() {
+            Some(success) => success.into_completion(),
+            None => self.operations.next_completion()?,
+        };
+        self.operations.room += 1;
+        Some(completion)
     }
 }

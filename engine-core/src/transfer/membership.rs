@@ -164,10 +164,10 @@ impl<B: Buffer> Transfers<'_, B> {
         if let (PullTarget::Busy, Some(index)) = (target, session.pulls.first()) {
             core::mem::forget(core::mem::take(&mut self.operations.all[index].buffer));
         }
-        let Session { unconfirmed, confirms, waiting, replies, pulls, streams, sends, asking, answering, .. } = session;
+        let Session { unconfirmed, waiting, replies, pulls, streams, sends, asking, answering, .. } = session;
         self.answers.clear(answering);
         let (unanswered, requests) = (&mut asking.unanswered, &mut asking.queued);
-        for list in [unconfirmed, confirms, waiting, replies, pulls, streams, sends, unanswered, requests] {
+        for list in [unconfirmed, waiting, replies, pulls, streams, sends, unanswered, requests] {
             while let Some(index) = list.pop(&mut self.operations.all) {
                 let operation = &self.operations.all[index];
                 let has_all = operation.stage == Stage::Replying && operation.moved == operation.wanted();

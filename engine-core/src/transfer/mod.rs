@@ -73,8 +73,9 @@ pub(crate) struct Session {
     waiting: List,
     asking: access::Asking,
     answering: access::Answering,
-    confirms: List,
     unconfirmed: List,
+    /// The message that is arriving has asked for a receipt.
+    wants_receipt: bool,
     receipts_owed: u32,
     /// The completion data of the last `NOTE` in each direction.
     note_sent: u64,
@@ -91,8 +92,6 @@ pub(crate) struct Transfers<'m, B> {
     /// The peers that [`serve`](Self::serve) has something to do for.
     pub needy: WorkList<'m>,
     pub statistics: Statistics,
-    /// How many more operations may be accepted.
-    room: usize,
     express: express::Express<B>,
     operations: Operations<'m, B>,
     posted: Posted<'m>,
@@ -119,7 +118,6 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             peers: Peers::new(arena, limits.peers, own.instance.0 as u32),
             needy: WorkList::new(arena, limits.peers),
             statistics: Statistics::default(),
-            room: limits.operations,
             express: express::Express::default(),
             operations: Operations::new(arena, limits.operations),
             posted: Posted::new(arena, limits.operations),
@@ -142,12 +140,14 @@ impl<'m, B: Buffer> Transfers<'m, B> {
     }
 
     fn check_room(&self) -> Result<(), Error> {
-        if self.room == 0 { Err(Error::LimitReached(Limit::Operations)) } else { Ok(()) }
+        if self.operations.room == 0 { Err(Error::LimitReached(Limit::Operations)) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
-        if self.record_express(peer, head, body).or_else(|| self.dispatch(peer, head, body)).is_none() {
+        if self.record_express(peer, head, body).is_none()
+            && self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none()
+        {
             self.refuse(peer);
         }
     }
@@ -166,7 +166,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             (Inbound::Closed, _) => return Some(()),
             (_, Kind::MORE) => return self.continuation(peer, body),
             (Inbound::Receive(_) | Inbound::Stored(_), _) => return None,
-            _ => session.inbound = Inbound::Between,
+            _ => (session.inbound, session.wants_receipt) = (Inbound::Between, head.wants_receipt()),
         }
         let (ticket, word) = (Ticket(head.argument()), head.word());
         match head.kind() {
@@ -179,7 +179,6 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             Kind::PUT => self.put(peer, body),
             Kind::FETCHED => self.fetched(peer, body),
             Kind::ANSWER => self.answer(peer, head.argument(), body),
-            Kind::CONFIRM => self.confirm(peer),
             Kind::RECEIPT => self.receipt(peer, head.argument()),
             Kind::NOTE => {
                 session.note_received = word;

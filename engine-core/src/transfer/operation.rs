@@ -17,8 +17,6 @@ pub(super) enum Stage {
     Offered,
     /// A send whose receiver has asked for its bytes: `streams`.
     Streaming,
-    /// A send that is all written, and has yet to ask for its receipt: `confirms`.
-    Confirming,
     /// A send that waits for its receipt: `unconfirmed`.
     Unconfirmed,
     /// An access whose request is all written: `asking.unanswered`.
@@ -128,13 +126,15 @@ pub(super) struct Details {
 
 pub(super) struct Operations<'m, B> {
     pub all: Slab<'m, Operation<B>>,
+    /// How many more may be accepted, counting those that are outside the table.
+    pub room: usize,
     ended: List,
     details: FixedVec<'m, Details>,
 }
 
 impl<'m, B: Buffer> Operations<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
-        Self { all: Slab::new(arena, capacity), ended: List::default(), details: arena.vec(capacity) }
+        Self { all: Slab::new(arena, capacity), room: capacity, ended: List::default(), details: arena.vec(capacity) }
     }
 
     #[inline(always)]
@@ -158,15 +158,26 @@ impl<'m, B: Buffer> Operations<'m, B> {
     /// Queues the completion of an operation that is in no list.
     #[inline(always)]
     pub fn end(&mut self, index: Index) {
-        self.all[index].stage = Stage::Ended;
-        self.ended.push(&mut self.all, index);
+        self.conclude(index, Stage::Ended);
+    }
+
+    #[inline(always)]
+    fn conclude(&mut self, index: Index, stage: Stage) {
+        let operation = &mut self.all[index];
+        operation.stage = stage;
+        if operation.is_silent { self.forget(index) } else { self.ended.push(&mut self.all, index) }
+    }
+
+    #[cold]
+    fn forget(&mut self, index: Index) {
+        self.all.remove(index);
+        self.room += 1;
     }
 
     /// Likewise, with a failure.
     pub fn fail(&mut self, index: Index, failure: Failure) {
-        self.end(index);
-        self.all[index].stage = Stage::Failed;
         self.details(index).failure = Some(failure);
+        self.conclude(index, Stage::Failed);
     }
 
     #[inline(always)]
@@ -182,9 +193,8 @@ impl<'m, B: Buffer> Operations<'m, B> {
         }
     }
 
-    /// Frees the oldest operation that has ended, and gives its completion if it has one.
     #[inline(always)]
-    pub fn retire(&mut self) -> Option<Option<Completion<B>>> {
+    pub fn next_completion(&mut self) -> Option<Completion<B>> {
         let index = self.ended.pop(&mut self.all)?;
         let (operation, data) = (&self.all[index], self.data(index));
         let failure = if operation.stage == Stage::Failed { self.details[index as usize].failure } else { None };
@@ -193,9 +203,8 @@ impl<'m, B: Buffer> Operations<'m, B> {
             (_, wanted) if wanted < operation.length => (wanted, Err(Failure::Truncated { sent: operation.length })),
             (_, wanted) => (wanted, Ok(())),
         };
-        let Operation { token, envelope, peer, direction, is_silent, .. } = *operation;
+        let Operation { token, envelope, peer, direction, .. } = *operation;
         let buffer = self.all.remove(index).buffer;
-        let completion = Completion { token, buffer, direction, peer, label: envelope.label(), data, length, result };
-        Some((!is_silent).then_some(completion))
+        Some(Completion { token, buffer, direction, peer, label: envelope.label(), data, length, result })
     }
 }

@@ -29,6 +29,12 @@ pub struct Claim {
     number: u64,
 }
 
+impl Claim {
+    fn pattern(&self) -> Pattern {
+        Pattern::new(self.arrival.label, 0, None)
+    }
+}
+
 impl<B: Buffer> Transfers<'_, B> {
     /// The earliest stored message that a filter with a valid source accepts.
     pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
@@ -60,18 +66,20 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     pub fn receive_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        match self.check_claim(claim) {
-            Ok(()) => _ = self.take_claimed(claim, buffer, token),
-            Err(error) => return Err(Refused { error, buffer }),
+        if let Err(error) = self.check_claim(claim) {
+            return Err(Refused { error, buffer });
         }
+        let index = self.admit_receive(claim.pattern(), buffer, token);
+        self.take_stored(index, claim.message);
         Ok(())
     }
 
     /// A receive with no room and no completion, which ends the message by the same steps as any other.
     pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
         self.check_claim(claim)?;
-        let index = self.take_claimed(claim, B::default(), Token::default());
+        let index = self.admit_receive(claim.pattern(), B::default(), Token::default());
         self.operations.all[index].is_silent = true;
+        self.take_stored(index, claim.message);
         Ok(())
     }
 
@@ -82,9 +90,5 @@ impl<B: Buffer> Transfers<'_, B> {
             Some(_) => self.check_room(),
             None => status.and(Err(Error::UnknownClaim)),
         }
-    }
-
-    fn take_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Index {
-        self.receive_stored(Pattern::new(claim.arrival.label, 0, None), claim.message, buffer, token)
     }
 }

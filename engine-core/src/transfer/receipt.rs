@@ -1,44 +1,40 @@
 //! Sends that complete only when the peer has them.
 //!
-//! A `CONFIRM` follows the message's last byte. Records arrive in order, so the receiver only has to count them and
-//! answer with the count, and the sender ends that many of its oldest.
+//! The message's head asks for a receipt, and the receiver owes one from when its last byte arrives. Records arrive in
+//! order, so a receipt is only a count, and the sender ends that many of its oldest.
 
-use super::Transfers;
 use super::operation::Stage;
-use crate::Buffer;
+use super::{Inbound, Transfers};
 use crate::link::{Link, Portion, Slot};
 use crate::memory::Index;
+use crate::{Buffer, Level};
 use flitwire_pkt::record::{Head, Kind};
+
+/// The head of a `MESSAGE` or a `DATA`, for a send at this level.
+#[inline(always)]
+pub(super) fn head_at(level: Level, head: Head) -> Head {
+    if level.awaits_receipt() { head.with_receipt() } else { head }
+}
 
 impl<B: Buffer> Transfers<'_, B> {
     /// Ends a send whose last byte has just been written, or has it wait for its receipt.
     #[inline]
-    pub(super) fn end_written(&mut self, link: &mut impl Link, peer: Slot, index: Index) {
-        if !self.operations.all[index].level.awaits_receipt() {
-            return self.operations.end(index);
+    pub(super) fn end_written(&mut self, peer: Slot, index: Index) {
+        if self.operations.all[index].level.awaits_receipt() {
+            self.operations.advance(index, Stage::Unconfirmed, &mut self.peers[peer].state.unconfirmed);
+        } else {
+            self.operations.end(index);
         }
-        self.operations.advance(index, Stage::Confirming, &mut self.peers[peer].state.confirms);
-        if self.write_confirms(link, peer).is_none() {
+    }
+
+    /// Follows each record, in case it was the end of a message that asked for a receipt.
+    #[inline(always)]
+    pub(super) fn count_receipt(&mut self, peer: Slot) -> Option<()> {
+        let session = &mut self.peers[peer].state;
+        if session.wants_receipt && session.inbound == Inbound::Between {
+            (session.wants_receipt, session.receipts_owed) = (false, session.receipts_owed.checked_add(1)?);
             self.needy.add(peer);
         }
-    }
-
-    /// Asks for receipts; `None` if a question is left.
-    pub(super) fn write_confirms(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        let session = &mut self.peers[peer].state;
-        while let Some(index) = session.confirms.first() {
-            link.write(peer, Head::new(Kind::CONFIRM, 0, 0), &[], Portion::Whole)?;
-            session.confirms.pop(&mut self.operations.all);
-            self.operations.advance(index, Stage::Unconfirmed, &mut session.unconfirmed);
-        }
-        Some(())
-    }
-
-    /// A `CONFIRM` record.
-    pub(super) fn confirm(&mut self, peer: Slot) -> Option<()> {
-        let owed = &mut self.peers[peer].state.receipts_owed;
-        *owed = owed.checked_add(1)?;
-        self.needy.add(peer);
         Some(())
     }
 

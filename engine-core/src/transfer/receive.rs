@@ -20,19 +20,20 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive whose source, if it names one, is a valid id.
     pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
         match self.check_room().and_then(|()| self.find_stored(filter)) {
-            Ok(Some(message)) => _ = self.receive_stored(filter.pattern(), message, buffer, token),
+            Ok(Some(message)) => {
+                let index = self.admit_receive(filter.pattern(), buffer, token);
+                self.take_stored(index, message);
+            }
             Ok(None) => self.post_behind(filter.pattern(), buffer, token),
             Err(error) => return Err(Refused { error, buffer }),
         }
         Ok(())
     }
 
-    /// Starts a receive, for which there is room, of a stored message.
-    pub(super) fn receive_stored(&mut self, pattern: Pattern, message: Index, buffer: B, token: Token) -> Index {
-        self.room -= 1;
-        let index = self.enter_receive(pattern, buffer, token);
-        self.take_stored(index, message);
-        index
+    /// Takes room for a receive that will not have to wait, and puts it in the table.
+    pub(super) fn admit_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
+        self.operations.room -= 1;
+        self.enter_receive(pattern, buffer, token)
     }
 
     /// The completion data of a `MESSAGE` or an `OFFER`.
@@ -63,7 +64,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     #[inline(never)]
-    fn take_stored(&mut self, index: Index, message: Index) {
+    pub(super) fn take_stored(&mut self, index: Index, message: Index) {
         let (envelope, Stored { content, data, .. }) = self.release(message);
         self.operations.set_data(index, data);
         let peer = envelope.peer();

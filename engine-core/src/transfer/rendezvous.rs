@@ -5,6 +5,7 @@
 
 use super::credit::Amount;
 use super::operation::{Details, Operation, Stage};
+use super::receipt::head_at;
 use super::receive::envelope_of;
 use super::send::labelled;
 use super::store::Content;
@@ -51,7 +52,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// An `ACCEPT` record.
     pub(super) fn accepted(&mut self, peer: Slot, ticket: Ticket, wanted: u64, body: &[u8]) -> Option<()> {
         let length = self.offer_to(peer, ticket)?.length;
-        let wanted = usize::try_from(wanted).ok().filter(|&wanted| wanted <= length)?;
+        let wanted = usize::try_from(wanted).ok().filter(|wanted| (1..=length).contains(wanted))?;
         let details = self.operations.details(ticket.0);
         (details.ticket, details.requested) = (Ticket(u32::from_le_bytes(body.try_into().ok()?)), wanted);
         let session = &mut self.peers[peer].state;
@@ -67,14 +68,14 @@ impl<B: Buffer> Transfers<'_, B> {
             let Details { ticket, requested: wanted, .. } = *self.operations.details(index);
             let send = &mut self.operations.all[index];
             if send.moved < wanted {
-                let head = Head::new(Kind::DATA, ticket.0, send.moved as u64);
+                let head = head_at(send.level, Head::new(Kind::DATA, ticket.0, send.moved as u64));
                 send.moved += link.write(peer, head, &send.buffer[send.moved..wanted], Portion::Prefix)?;
             }
             if send.moved < wanted {
                 return None;
             }
             self.peers[peer].state.streams.pop(&mut self.operations.all);
-            self.end_written(link, peer, index);
+            self.end_written(peer, index);
         }
         Some(())
     }

@@ -2,6 +2,7 @@
 
 use super::credit::Amount;
 use super::operation::{Operation, Stage};
+use super::receipt::head_at;
 use super::{Session, Transfers};
 use crate::link::{Link, Portion, Slot};
 use crate::{
@@ -111,7 +112,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let is_plain = options == SendOptions::default();
         let outcome = if is_plain { self.send_express(link, peer, label, buffer, token) } else { Err(buffer) };
         let Err(buffer) = outcome else { return Ok(()) };
-        self.room -= 1;
+        self.operations.room -= 1;
         let send =
             || Operation { level: options.level, ..Operation::outgoing(Direction::Send, peer, label, buffer, token) };
         let index = self.operations.all.insert_with(send);
@@ -135,7 +136,7 @@ impl<B: Buffer> Transfers<'_, B> {
             match session.credit.checked_sub(Amount::for_message(send.length)) {
                 Some(left) if !prefers_offer => {
                     let head = session.annotate(link, peer, message_head(send.envelope.label(), &send.buffer), data)?;
-                    send.moved = link.write(peer, head, &send.buffer, Portion::Prefix)?;
+                    send.moved = link.write(peer, head_at(send.level, head), &send.buffer, Portion::Prefix)?;
                     (send.stage, session.credit, credit) = (Stage::Writing, left, Credit::Stale);
                     self.finish_message(link, peer)?;
                 }
@@ -156,7 +157,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 send.moved += link.write(peer, Head::MORE, &send.buffer[send.moved..], Portion::Prefix)?;
             }
             sends.pop(&mut self.operations.all);
-            self.end_written(link, peer, index);
+            self.end_written(peer, index);
         }
         Some(())
     }

@@ -109,6 +109,6 @@ impl<'m> Store<'m> {
             }
             block = self.blocks.release(block);
         }
-        debug_assert!(!self.messages.is_empty() || self.blocks.in_use() == 0, "blocks have leaked");
+        debug_assert!(self.messages.count > 0 || self.blocks.in_use() == 0, "blocks have leaked");
     }
 }

@@ -129,3 +129,24 @@ fn a_plain_inject_takes_the_waiting_ones_with_it() {
         }
     }
 }
+
+#[test]
+fn a_receiver_that_stops_at_its_completion_has_given_its_receipt() {
+    for way in [Way::shm_without_cross_memory(), Way::udp()] {
+        let mut pair = Pair::new(way);
+        // Lengths that end just as a ring or a window fills.
+        for (level, length) in
+            [Level::Received, Level::Placed].into_iter().flat_map(|level| (1..70).map(move |n| (level, n * 16 * KIB)))
+        {
+            pair.receive(Filter::any_tag(), length, 0);
+            send_with(&mut pair, length, 0, SendOptions::default().level(level));
+            let mut is_received = false;
+            until(|| {
+                pair.sender().progress();
+                pair.receiver().poll(|_| is_received = true);
+                is_received
+            });
+            assert_eq!(pair.sender().wait(PATIENCE).unwrap().result, Ok(()));
+        }
+    }
+}

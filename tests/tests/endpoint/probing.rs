@@ -108,3 +108,26 @@ fn a_claim_outlives_its_sender_only_if_the_message_is_whole() {
     pair.receiver().receive_claimed(claims[0], Buffer::zeroed(8), Token(0)).unwrap();
     assert_message(&pair.received(0), 8, 0);
 }
+
+#[test]
+fn a_cancelled_receive_names_no_peer() {
+    let mut pair = Pair::new(Way::shm());
+    let to_sender = pair.to_sender;
+    pair.receiver().remove(to_sender).unwrap();
+    pair.receive(Filter::any_tag(), 8, 0);
+    assert!(pair.receiver().cancel(Token(0)));
+    let nobody = pair.received(0).peer;
+    assert!(matches!(pair.receiver().peer_status(nobody), Err(Error::UnknownPeer)));
+}
+
+#[test]
+fn several_claims_stand_at_once_and_discards_keep_no_room() {
+    let mut pair = Pair::new(Way { builder: shm().max_operations(4), ..Way::shm() });
+    for seed in 0..20 {
+        pair.inject(Tag(0), &message(100, seed));
+    }
+    let claims: Vec<_> = (0..20).map(|_| claim(&mut pair, Filter::any_tag())).collect();
+    claims[1..].iter().for_each(|&claim| pair.receiver().discard(claim).unwrap());
+    pair.receiver().receive_claimed(claims[0], Buffer::zeroed(100), Token(0)).unwrap();
+    assert_message(&pair.received(0), 100, 0);
+}

@@ -230,3 +230,24 @@ fn accesses_end_when_their_peer_leaves() {
         assert!(completions(&mut pair, 100).iter().all(|read| read.result == Err(Failure::PeerLost(Cause::Left))));
     }
 }
+
+#[test]
+fn a_flow_of_writes_does_not_starve_an_answer() {
+    let mut pair = Pair::new(Way::shm());
+    for _ in 0..2 {
+        pair.let_arrive();
+        pair.turn();
+    }
+    let readable = register(&mut pair, Buffer::zeroed(4 * MIB), Rights::Read);
+    start(&mut pair, Direction::Read, readable.at(0), Buffer::zeroed(4 * MIB));
+    pair.turn();
+    let writable = register(&mut pair, Buffer::zeroed(MIB), Rights::Write);
+    let mut is_read = false;
+    for _ in 0..100 {
+        start(&mut pair, Direction::Write, writable.at(0), Buffer::zeroed(MIB));
+        // The second poll finds the link full, and must not cost the answer its turn.
+        (0..2).for_each(|_| pair.sender().poll(drop));
+        pair.receiver().poll(|_| is_read = true);
+    }
+    assert!(is_read);
+}

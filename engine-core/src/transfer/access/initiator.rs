@@ -40,14 +40,18 @@ impl<B: Buffer> Transfers<'_, B> {
             Ok(length) => length,
             Err(error) => return Err(Refused { error, buffer }),
         };
-        self.room -= 1;
+        self.operations.room -= 1;
         let index = self.operations.all.insert_with(|| Operation {
             length,
             ..Operation::outgoing(verb.direction(), peer, Label::Untagged, buffer, token)
         });
         self.operations.details(index).request = Some(Request { verb, place, length });
-        self.peers[peer.slot].state.asking.queued.push(&mut self.operations.all, index);
-        if self.finish_message(link, peer.slot).and_then(|()| self.write_requests(link, peer.slot)).is_none() {
+        let queued = &mut self.peers[peer.slot].state.asking.queued;
+        let is_first = queued.is_empty();
+        queued.push(&mut self.operations.all, index);
+        if !is_first
+            || self.finish_message(link, peer.slot).and_then(|()| self.write_requests(link, peer.slot)).is_none()
+        {
             self.needy.add(peer.slot);
         }
         Ok(())

@@ -34,6 +34,11 @@ impl<'m> Answers<'m> {
         Self { answers: Slab::new(arena, peers * WINDOW as usize), blocks: Blocks::new(arena, peers, 2 * ATOMIC_LIMIT) }
     }
 
+    /// How much of an answer has gone.
+    pub fn moved(&self, index: Index) -> usize {
+        self.answers[index].moved
+    }
+
     /// Frees what a peer that is gone has left.
     pub fn clear(&mut self, answering: &mut Answering) {
         while let Some(index) = answering.filling.take().or_else(|| answering.ready.pop(&mut self.answers)) {
@@ -90,11 +95,11 @@ impl<B: Buffer> Transfers<'_, B> {
         let session = &mut self.peers[peer].state;
         let index = session.answering.filling?;
         let answer = &mut self.answers.answers[index];
-        let Request { verb, place, length } = answer.request;
+        let (Request { verb, place, length }, rights) = (answer.request, answer.request.rights());
         let missing = (answer.request.given() - answer.moved).checked_sub(body.len())?;
         let scratch = answer.block.map_or(&mut answer.bytes[..], |block| self.answers.blocks.bytes(block));
         answer.outcome =
-            answer.outcome.and_then(|()| self.regions.bytes(place, length, None)).map(|target| match verb {
+            answer.outcome.and_then(|()| self.regions.bytes(place, length, Some(rights))).map(|target| match verb {
                 // A short result is taken now, so that it shows no later request.
                 Verb::Read if length <= UNCUT => copy(scratch, target),
                 Verb::Read => {}
@@ -124,9 +129,9 @@ impl<B: Buffer> Transfers<'_, B> {
         let answering = &mut self.peers[peer].state.answering;
         while let Some(index) = answering.ready.first() {
             let answer = &mut self.answers.answers[index];
-            let Request { verb, place, length } = answer.request;
+            let (Request { verb, place, length }, rights) = (answer.request, answer.request.rights());
             let result = answer.outcome.and_then(|()| match answer.block {
-                _ if verb == Verb::Read && length > UNCUT => self.regions.bytes(place, length, None),
+                _ if verb == Verb::Read && length > UNCUT => self.regions.bytes(place, length, Some(rights)),
                 Some(block) => Ok(self.answers.blocks.bytes(block)),
                 None => Ok(&mut answer.bytes),
             });
