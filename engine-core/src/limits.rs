@@ -8,7 +8,7 @@ pub const INJECT_LIMIT: usize = 4096;
 pub struct Limits {
     /// Peers in the address table, at most [`MOST_PEERS`](Self::MOST_PEERS).
     pub peers: usize,
-    /// Sends and receives whose completions have not been taken.
+    /// Operations whose completions have not been taken. There can be as many regions.
     pub operations: usize,
     /// Messages that wait for a receive, beyond the 64 that each peer may always send.
     pub unexpected_messages: usize,

@@ -64,7 +64,7 @@ impl Builder {
         self
     }
 
-    /// How many sends and receives may be pending. The default is 1,048,576.
+    /// How many operations may be pending, and regions open. The default is 1,048,576.
     pub fn max_operations(mut self, count: usize) -> Self {
         self.settings.limits.operations = count;
         self

@@ -34,5 +34,5 @@ pub use flitwire_hugepages::{Pages, Policy as HugePages};
 pub use flitwire_pkt::{Address, AddressError};
 pub use settings::{Local, Remote};
 
-/// The end of one send or receive, with its buffer.
+/// The end of one operation, with its buffer.
 pub type Completion = flitwire_core::Completion<Buffer>;
