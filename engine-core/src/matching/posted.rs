@@ -105,7 +105,7 @@ impl<'m> Posted<'m> {
         match class {
             Some(class) => {
                 self.classes[class].count += 1;
-                self.queues.entry(wanted.key(mask, class), List::default()).push(receives, index);
+                self.queues.enqueue(wanted.key(mask, class), receives, index);
             }
             None => self.unclassed.push(receives, index),
         }
@@ -136,12 +136,7 @@ impl<'m> Posted<'m> {
         self.filed -= 1;
         let Some(class) = filing.class.map(usize::from) else { return self.unclassed.remove(receives, index) };
         let Pattern { wanted, mask } = receives[index].pattern();
-        let key = wanted.key(mask, class);
-        let queue = self.queues.get_mut(key).expect("a filed receive is in its queue");
-        queue.remove(receives, index);
-        if queue.is_empty() {
-            self.queues.remove(key);
-        }
+        self.queues.dequeue(wanted.key(mask, class), receives, index);
         self.classes[class].count -= 1;
         while self.classes.last().is_some_and(|class| class.count == 0) {
             self.classes.pop();

@@ -91,7 +91,7 @@ impl<'m, T> Unexpected<'m, T> {
                 return Some(index);
             }
             arrival.views |= 1 << number;
-            view.queues.entry(arrival.envelope.key(pattern.mask, 0), List::default()).push(&mut view.links, index);
+            view.queues.enqueue(arrival.envelope.key(pattern.mask, 0), &mut view.links, index);
             view.frontier = self.arrivals.next(index);
         }
         None
@@ -138,12 +138,7 @@ impl<'m, T> Unexpected<'m, T> {
             if view.frontier == Some(index) {
                 view.frontier = next;
             } else if let Some(mask) = view.mask.filter(|_| views & 1 << number != 0) {
-                let key = envelope.key(mask, 0);
-                let queue = view.queues.get_mut(key).expect("a hashed message is in its queue");
-                queue.remove(&mut view.links, index);
-                if queue.is_empty() {
-                    view.queues.remove(key);
-                }
+                view.queues.dequeue(envelope.key(mask, 0), &mut view.links, index);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A hash table that doubles its buckets as it fills, so that a few entries touch only a few pages.
 
-use super::{Arena, FixedVec, Index, NONE, Slab};
+use super::{Arena, FixedVec, Index, Linked, List, NONE, Slab};
 
 /// Two words that are compared for equality.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,5 +107,21 @@ impl<'m, V> Table<'m, V> {
         self.buckets.truncate(0);
         self.buckets.grow_to(count, || NONE);
         (0..self.entries.extent()).for_each(|index| self.link(index));
+    }
+}
+
+/// A queue under each key. Only queues that have items take an entry.
+impl Table<'_, List> {
+    pub fn enqueue(&mut self, key: Key, links: &mut impl Linked, index: Index) {
+        self.entry(key, List::default()).push(links, index);
+    }
+
+    /// Takes out `index`, which is in the queue under `key`.
+    pub fn dequeue(&mut self, key: Key, links: &mut impl Linked, index: Index) {
+        let queue = self.get_mut(key).expect("the item is in its queue");
+        queue.remove(links, index);
+        if queue.is_empty() {
+            self.remove(key);
+        }
     }
 }

@@ -21,16 +21,12 @@ impl<'m> Tokens<'m> {
 
     #[cold]
     fn add(&mut self, token: Token, index: Index) {
-        self.receives.entry(Key(token.0, 0), List::default()).push(&mut self.links, index);
+        self.receives.enqueue(Key(token.0, 0), &mut self.links, index);
     }
 
     #[cold]
     fn remove(&mut self, token: Token, index: Index) {
-        let receives = self.receives.get_mut(Key(token.0, 0)).expect("a posted receive is under its token");
-        receives.remove(&mut self.links, index);
-        if receives.is_empty() {
-            self.receives.remove(Key(token.0, 0));
-        }
+        self.receives.dequeue(Key(token.0, 0), &mut self.links, index);
     }
 }
 
