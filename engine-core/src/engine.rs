@@ -339,7 +339,12 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     }
 
     /// The same, for what the link offers beyond [`Link`].
-    pub fn local_mut(&mut self) -> Option<&mut L> {
+    ///
+    /// # Safety
+    /// The link must not be replaced or disconnected through this. The engine learns from its own call of
+    /// [`Link::disconnect`] whether a peer may still be writing to a buffer.
+    #[allow(unsafe_code)]
+    pub unsafe fn local_mut(&mut self) -> Option<&mut L> {
         self.local.as_mut()
     }
 }

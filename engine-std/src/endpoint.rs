@@ -270,14 +270,10 @@ impl Endpoint {
     /// Each call takes whole pages and a descriptor, until all of its buffers are dropped: allocate a pool at the start
     /// and reuse it. A peer that has been sent one of the buffers can read and write them all.
     pub fn alloc_many(&mut self, count: usize, len: usize) -> Result<Vec<Buffer>, Error> {
-        if let Some(shm) = self.engine.local_mut() {
-            shm.free_unused_regions();
-        }
+        self.engine.free_unused_regions();
         let (region, buffers) = Buffer::in_region(count, len, self.settings.huge_pages)
             .map_err(Error::cannot(format_args!("allocate {count} engine buffers of {len} bytes")))?;
-        if let Some(shm) = self.engine.local_mut() {
-            shm.share(region);
-        }
+        self.engine.share(region);
         Ok(buffers)
     }
 

@@ -7,9 +7,10 @@ use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
 use flitwire_drivers::shm::Shm;
 use flitwire_drivers::udp::Udp;
-use flitwire_hugepages::Reservation;
+use flitwire_hugepages::{Reservation, SharedRegion};
 use flitwire_pkt::Address;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 type Remote = Network<'static, Udp, Monotonic>;
 type Engine = flitwire_core::Engine<'static, Shm, Remote, Buffer>;
@@ -39,6 +40,22 @@ impl Placed {
         let network = udp.map(|udp| Network::new(arena, limits, own, options, udp, Monotonic)).transpose()?;
         let engine = ManuallyDrop::new(Engine::new(arena, limits, own, shm, network)?);
         Ok(Self { engine, _tables: tables, process: std::process::id() })
+    }
+
+    /// Lets local peers map `region`.
+    pub fn share(&mut self, region: Arc<SharedRegion>) {
+        // SAFETY: this only adds to the link's regions.
+        if let Some(shm) = unsafe { self.engine.local_mut() } {
+            shm.share(region);
+        }
+    }
+
+    /// Lets go of the regions that no buffer is left in.
+    pub fn free_unused_regions(&mut self) {
+        // SAFETY: this only takes from the link's regions those that no operation can be using.
+        if let Some(shm) = unsafe { self.engine.local_mut() } {
+            shm.free_unused_regions();
+        }
     }
 
     /// Whether this is a copy in a forked child, whose connections are really its parent's.
