@@ -1,4 +1,7 @@
 //! Flitwire's devices. They move records and frames; the protocols are in `flitwire-core`.
 
+mod driver;
 pub mod shm;
 pub mod udp;
+
+pub use driver::{AnyDriver, Driver, Signals};

@@ -1,18 +1,6 @@
-//! What an operation is given, and what it gives back when it ends.
-#![allow(unsafe_code)]
+//! What an operation gives back when it ends.
 
-use crate::{Failure, Label, PeerId};
-use core::ops::DerefMut;
-
-/// Bytes that an operation owns while it is in flight. The default is an empty buffer.
-///
-/// # Safety
-/// A peer may copy to or from the bytes while the engine holds the value. So they must stay where they are when the
-/// value moves, and stay valid for good if it is forgotten.
-pub unsafe trait Buffer: DerefMut<Target = [u8]> + Default {}
-
-// SAFETY: the bytes are elsewhere, and are borrowed for ever.
-unsafe impl Buffer for &'static mut [u8] {}
+use crate::{Buffer, Failure, Label, PeerId};
 
 /// A number of the caller's choice that tells completions apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,6 +19,25 @@ pub enum Direction {
     Write,
     /// An atomic operation on one.
     Atomic,
+    /// A peer's write with completion data, all of which has landed. It has no token and no buffer.
+    RemoteWrite,
+}
+
+impl Direction {
+    /// The queue that its completions are in, for a program that reads the two apart.
+    #[inline(always)]
+    pub fn queue(self) -> Queue {
+        if matches!(self, Self::Receive | Self::RemoteWrite) { Queue::Receive } else { Queue::Send }
+    }
+}
+
+/// One half of the completions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// Those of sends, reads, writes and atomics.
+    Send,
+    /// Those of receives, and of peers' writes.
+    Receive,
 }
 
 /// The end of one operation.
@@ -51,13 +58,16 @@ pub struct Completion<B> {
     pub data: Option<u64>,
     /// How many bytes of the buffer were sent or filled; zero if it failed, unless it was truncated.
     pub length: usize,
+    /// It is a piece of a multi-receive, so more completions with this token will follow.
+    pub has_more: bool,
     /// Whether it did all that was asked.
     pub result: Result<(), Failure>,
 }
 
 impl<B: Buffer> Completion<B> {
-    /// The message, or why it is not all there.
+    /// The message, or why it is not all there. It is empty if it is not in the buffer in one piece: for a buffer with
+    /// a layout, a page list, an inject or a peer's write.
     pub fn message(&self) -> Result<&[u8], Failure> {
-        self.result.map(|()| &self.buffer[..self.length])
+        self.result.map(|()| self.buffer.get(..self.length).unwrap_or_default())
     }
 }

@@ -16,11 +16,10 @@ pub enum Error {
     UnknownClaim,
     #[error("{0}")]
     Denied(Denial),
-    #[error(
-        "an atomic needs an update that suits its type, whole elements of at most {} bytes in all, and for a swap as many comparands as operands",
-        crate::ATOMIC_LIMIT
-    )]
-    InvalidAtomic,
+    #[error("a page list is still using the region; wait for its completion")]
+    RegionInUse,
+    #[error("{0}")]
+    Invalid(Mistake),
     #[error("no device of this endpoint can reach that address")]
     NoRoute,
     #[error("{0}")]
@@ -29,6 +28,33 @@ pub enum Error {
     BlockTooSmall,
     #[error("a limit is past the most that the tables can index")]
     InvalidLimits,
+}
+
+/// What is wrong with a request's arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Mistake {
+    #[error(
+        "an atomic needs an update that suits its type, whole elements of at most {} bytes in all, and for a swap as many comparands as operands",
+        crate::ATOMIC_LIMIT
+    )]
+    Atomic,
+    #[error("an inject has no buffer to fetch into")]
+    InjectedFetch,
+    #[error("of the accesses to remote memory, only a write can carry completion data")]
+    Data,
+    #[error("a region, an atomic and a multi-receive need a buffer that is in one piece")]
+    Scattered,
+    #[error("a buffer that can only be packed cannot take a receive or a read")]
+    SendOnly,
+    #[error("a stride's blocks must not overlap, or reach past the end of its buffer")]
+    Stride,
+    #[error("a page list is whole entries in one piece, for a read or a write")]
+    PageList,
+    #[error("a multi-receive's longest message must be at least one byte, and fit its buffer")]
+    MultiReceive,
+    #[error("nothing is heard of a datagram once it has left, so it can complete only at the level `Reusable`")]
+    DatagramLevel,
 }
 
 /// A limit that polling alone does not lift.
@@ -41,6 +67,8 @@ pub enum Limit {
     Operations,
     #[error("an inject carries at most {} bytes; use `send`", crate::INJECT_LIMIT)]
     InjectSize,
+    #[error("the datagram is longer than `datagram_limit` for that peer")]
+    DatagramSize,
     #[error("the table of regions is full; deregister one or raise `max_operations`")]
     Regions,
 }
@@ -98,6 +126,9 @@ pub enum Failure {
     /// The region's owner refused the access.
     #[error("{0}")]
     Denied(Denial),
+    /// The message was too long for a datagram, and was not sent.
+    #[error("{}", Limit::DatagramSize)]
+    DatagramSize,
 }
 
 /// A refused request, with its buffer handed back.

@@ -8,10 +8,14 @@
 #![no_std]
 
 mod atomic;
+mod buffer;
 mod completion;
+mod counter;
 mod engine;
 mod error;
+pub mod format;
 mod label;
+pub mod layout;
 mod limits;
 pub mod link;
 mod loopback;
@@ -23,16 +27,19 @@ mod peers;
 mod regions;
 pub mod ring;
 mod transfer;
+mod window;
 
 pub use atomic::{ATOMIC_LIMIT, Atomic, Element, Update};
-pub use completion::{Buffer, Completion, Direction, Token};
+pub use buffer::Buffer;
+pub use completion::{Completion, Direction, Queue, Token};
+pub use counter::{Count, Counter};
 pub use engine::Engine;
-pub use error::{Cause, Denial, Error, Failure, Limit, Refused};
+pub use error::{Cause, Denial, Error, Failure, Limit, Mistake, Refused};
 pub use label::{Filter, Label, Tag};
 pub use limits::{INJECT_LIMIT, Limits};
 pub use link::Statistics;
 pub use memory::Arena;
-pub use options::{InjectOptions, Level, SendOptions};
+pub use options::{InjectOptions, Level, ReceiveOptions, SendOptions, Service};
 pub use peers::{PeerId, Route};
-pub use regions::{Place, REGION_LIMIT, RemoteKey, Rights};
-pub use transfer::{Arrival, Claim, PeerEvent, Verb};
+pub use regions::{Place, REGION_LIMIT, RemoteKey, Rights, Sharing};
+pub use transfer::{Arrival, Body, Claim, Page, Paging, PeerEvent, Scope, Verb};

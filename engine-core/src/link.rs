@@ -1,7 +1,10 @@
 //! The boundary between the engine and what carries its records.
 #![allow(unsafe_code)]
 
-use crate::Cause;
+pub use crate::window::{Gate, Window};
+use crate::{Cause, INJECT_LIMIT, RemoteKey};
+use core::ops::RangeInclusive;
+use core::time::Duration;
 use flitwire_pkt::Address;
 use flitwire_pkt::record::{Exposure, Head};
 
@@ -24,7 +27,7 @@ pub struct Ticket(pub u32);
 /// Whether a record's body may be written in part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Portion {
-    /// All or nothing, for a body of at most [`INJECT_LIMIT`](crate::INJECT_LIMIT) bytes.
+    /// All or nothing, for a body of at most [`INJECT_LIMIT`] bytes.
     Whole,
     /// The same, and no [`Link::flush`] will follow, so the record may share its journey with later ones.
     Deferred,
@@ -35,15 +38,35 @@ pub enum Portion {
 /// A body this short is never cut, so it reaches the [`Handler`] in one piece.
 pub const UNCUT: usize = 40;
 
+/// How long to sleep when the event that would end the wait has no signal, or its signal may have been missed.
+pub const NAP: Duration = Duration::from_millis(1);
+
 /// Puts a record at the start of `place`, which has room for it, and gives its length.
 #[inline(always)]
 pub fn write_record(place: &mut [u8], head: Head, body: &[u8]) -> usize {
     let (start, rest) = place.split_at_mut(Head::SIZE);
-    let words = head.to_words(body.len() as u16);
-    start[..8].copy_from_slice(&words[0].to_le_bytes());
-    start[8..].copy_from_slice(&words[1].to_le_bytes());
+    write_head(start, head, body.len());
     crate::memory::copy(rest, body);
     Head::SIZE + body.len()
+}
+
+#[inline(always)]
+fn write_head(place: &mut [u8], head: Head, length: usize) {
+    let words = head.to_words(length as u16);
+    place[..8].copy_from_slice(&words[0].to_le_bytes());
+    place[8..Head::SIZE].copy_from_slice(&words[1].to_le_bytes());
+}
+
+/// Makes a record's body in the room that it is given, and gives its head and length; or `None`, to write nothing.
+pub trait Fill: FnOnce(&mut [u8]) -> Option<(Head, usize)> {}
+
+impl<F: FnOnce(&mut [u8]) -> Option<(Head, usize)>> Fill for F {}
+
+/// Has `fill` make a record that takes at most all of `place`, and gives the length of its body.
+pub fn fill_record(place: &mut [u8], fill: impl Fill) -> Option<usize> {
+    let (head, length) = fill(&mut place[Head::SIZE..])?;
+    write_head(place, head, length);
+    Some(length)
 }
 
 /// A part of an offered message that the receiver wants to read straight from the sender's memory.
@@ -105,6 +128,8 @@ pub struct Statistics {
     pub reordered: u64,
     /// Bytes of received messages that were copied straight between two processes' buffers.
     pub direct_bytes: u64,
+    /// Messages from datagram endpoints that found no receive, and no room to wait for one.
+    pub dropped: u64,
 }
 
 impl core::ops::Add for Statistics {
@@ -118,6 +143,7 @@ impl core::ops::Add for Statistics {
             duplicates: self.duplicates + other.duplicates,
             reordered: self.reordered + other.reordered,
             direct_bytes: self.direct_bytes + other.direct_bytes,
+            dropped: self.dropped + other.dropped,
         }
     }
 }
@@ -151,6 +177,20 @@ pub trait Link {
     /// Writes a record and gives how much of `body` went with it; `None` if there is no room and nothing was written.
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize>;
 
+    /// Writes a record that `fill` makes, and gives the length of its body. It is called only if there is room of a
+    /// length in `room`, whose start is at most [`INJECT_LIMIT`].
+    fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize>;
+
+    /// Likewise, for a record that goes at once and that the link need not deliver.
+    fn write_datagram(&mut self, peer: Slot, room: usize, fill: impl Fill) -> Option<usize> {
+        self.write_in_place(peer, room..=room, fill)
+    }
+
+    /// The most room that such a record can have.
+    fn datagram_limit(&self, _peer: Slot) -> usize {
+        INJECT_LIMIT
+    }
+
     /// Sends what has been written to `peer` now, rather than at the next poll.
     fn flush(&mut self, _peer: Slot) {}
 
@@ -165,6 +205,17 @@ pub trait Link {
     /// How much is going on.
     fn activity(&self) -> Activity;
 
+    /// A number that changes whenever records move.
+    fn pulse(&self) -> u64 {
+        0
+    }
+
+    /// Has the link signal its next work, until it is next [tended](Self::tend). Gives how long it can be left alone
+    /// if there is no signal: zero if it has work now.
+    fn arm(&mut self) -> Duration {
+        NAP
+    }
+
     /// Whether all that was written to `peer` would reach it even if this side left now. If not, hurries it along.
     fn settle(&mut self, _peer: Slot) -> bool {
         true
@@ -173,8 +224,13 @@ pub trait Link {
     /// The engine is waiting for `peer`. A link that does not learn by itself that a peer has gone can ask it.
     fn check_on(&mut self, _peer: Slot) {}
 
-    /// Whether `message` is better offered than sent at once.
-    fn prefers_offer(&self, peer: Slot, message: &[u8]) -> bool;
+    /// Longer messages are offered, not sent at once.
+    fn eager_limit(&self) -> usize;
+
+    /// Whether a shorter `message` is better offered too.
+    fn prefers_offer(&self, _message: &[u8]) -> bool {
+        false
+    }
 
     /// How `peer` can read `message` for itself, if it can.
     fn expose(&mut self, _peer: Slot, _message: &[u8]) -> Exposure {
@@ -188,6 +244,18 @@ pub trait Link {
     /// call gives something else, or [`disconnect`](Self::disconnect) gives [`PullTarget::Free`].
     unsafe fn pull(&mut self, _peer: Slot, _pull: Pull, _target: &mut [u8]) -> Pulled {
         Pulled::Unavailable
+    }
+
+    /// Lets `peer` map a region of this side's, if it can, before it reads the next record; `None` if there is no room
+    /// to say so yet.
+    fn lend(&mut self, _peer: Slot, _key: RemoteKey) -> Option<()> {
+        Some(())
+    }
+
+    /// A region that `peer` has lent.
+    #[inline(always)]
+    fn window(&mut self, _peer: Slot, _key: RemoteKey) -> Option<Window<'_>> {
+        None
     }
 
     /// The link's share of the endpoint's counts.

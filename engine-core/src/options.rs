@@ -1,4 +1,17 @@
-//! What a send or an inject can ask for beyond the usual.
+//! What an operation can ask for beyond the usual.
+
+use crate::link::Portion;
+use crate::transfer::Report;
+
+/// What an endpoint promises for the messages that it sends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Service {
+    /// Each arrives once and in order, at any length.
+    #[default]
+    Reliable,
+    /// Each is one frame, which may be lost, repeated or overtaken.
+    Datagrams,
+}
 
 /// How far a message has got when its send completes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,12 +39,13 @@ impl Level {
     }
 }
 
-/// The options of a send. The default asks for nothing.
+/// The options of a send, a read, a write or an atomic. The default asks for nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct SendOptions {
     pub(crate) data: Option<u64>,
     pub(crate) level: Level,
+    pub(crate) is_silent: bool,
 }
 
 impl SendOptions {
@@ -40,9 +54,39 @@ impl SendOptions {
         Self { data: Some(data), ..self }
     }
 
-    /// Completes the send only at this level.
+    /// Completes a send only at this level. An access always completes once it has been carried out.
     pub fn level(self, level: Level) -> Self {
         Self { level, ..self }
+    }
+
+    /// Gives a completion only if the operation fails. Otherwise it is only counted, and its buffer is dropped.
+    pub fn silent(self) -> Self {
+        Self { is_silent: true, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn report(self) -> Report {
+        Report::unless(self.is_silent)
+    }
+}
+
+/// The options of a receive. The default asks for nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct ReceiveOptions {
+    pub(crate) longest: Option<usize>,
+    pub(crate) is_silent: bool,
+}
+
+impl ReceiveOptions {
+    /// Makes it a multi-receive, which takes one message after another until fewer than `longest` bytes are left.
+    pub fn many(self, longest: usize) -> Self {
+        Self { longest: Some(longest), ..self }
+    }
+
+    /// Gives a completion only if the receive fails. Otherwise it is only counted, and its buffer is dropped.
+    pub fn silent(self) -> Self {
+        Self { is_silent: true, ..self }
     }
 }
 
@@ -64,5 +108,9 @@ impl InjectOptions {
     /// or the next inject to that peer without this option.
     pub fn more(self) -> Self {
         Self { has_more: true, ..self }
+    }
+
+    pub(crate) fn portion(self) -> Portion {
+        if self.has_more { Portion::Deferred } else { Portion::Whole }
     }
 }

@@ -1,7 +1,7 @@
 //! Memory that peers may read and write, and the one check that every access to it passes.
 
 use crate::memory::{Arena, Slab};
-use crate::{Buffer, Denial};
+use crate::{Buffer, Denial, Error, Limit, Mistake, Refused};
 
 /// The low bits of a key are the region's place in the table, and the rest are random.
 const INDEX_BITS: u32 = 20;
@@ -41,9 +41,35 @@ pub enum Rights {
     ReadWrite,
 }
 
+impl Rights {
+    #[inline(always)]
+    pub(crate) fn check(self, needed: Self) -> Result<(), Denial> {
+        if self == Self::ReadWrite || self == needed { Ok(()) } else { Err(Denial::Rights) }
+    }
+}
+
+/// Who touches a region's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Only this engine.
+    Private,
+    /// Also the peers that the link [lends](crate::link::Link::lend) it to.
+    Mapped,
+}
+
+/// `length` of a region's `bytes`, from `offset` on.
+#[inline(always)]
+pub(crate) fn within(bytes: &mut [u8], offset: u64, length: usize) -> Result<&mut [u8], Denial> {
+    let rest = offset.try_into().ok().and_then(|offset: usize| bytes.get_mut(offset..));
+    rest.and_then(|rest| rest.get_mut(..length)).ok_or(Denial::Range)
+}
+
 struct Region<B> {
     key: RemoteKey,
     rights: Rights,
+    sharing: Sharing,
+    /// How many of this side's page lists are using it.
+    pins: u32,
     buffer: B,
 }
 
@@ -56,34 +82,72 @@ impl<'m, B: Buffer> Regions<'m, B> {
         Self { regions: Slab::new(arena, capacity.min(REGION_LIMIT)) }
     }
 
-    /// Hands the buffer back if the table is full.
-    pub fn add(&mut self, buffer: B, rights: Rights, random: u64) -> Result<RemoteKey, B> {
-        if self.regions.is_full() {
-            return Err(buffer);
+    pub fn add(
+        &mut self,
+        mut buffer: B,
+        rights: Rights,
+        sharing: Sharing,
+        random: u64,
+    ) -> Result<RemoteKey, Refused<B>> {
+        if buffer.layout().is_some() {
+            return Err(Refused { error: Error::Invalid(Mistake::Scattered), buffer });
         }
-        let index = self.regions.insert(Region { key: RemoteKey(0), rights, buffer });
+        if self.regions.is_full() {
+            return Err(Refused { error: Error::LimitReached(Limit::Regions), buffer });
+        }
+        let index = self.regions.insert(Region { key: RemoteKey(0), rights, sharing, pins: 0, buffer });
         self.regions[index].key = RemoteKey(random << INDEX_BITS | u64::from(index));
         Ok(self.regions[index].key)
     }
 
-    pub fn remove(&mut self, key: RemoteKey) -> Result<B, Denial> {
-        self.find(key)?;
-        Ok(self.regions.remove(key.index()).buffer)
+    pub fn remove(&mut self, key: RemoteKey) -> Result<B, Error> {
+        match self.find(key).map_err(Error::Denied)?.pins {
+            0 => Ok(self.regions.remove(key.index()).buffer),
+            _ => Err(Error::RegionInUse),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, key: RemoteKey) -> Result<&mut Region<B>, Denial> {
         self.regions.get_mut(key.index()).filter(|region| region.key == key).ok_or(Denial::Key)
     }
 
+    #[inline(always)]
+    pub fn is_mapped(&mut self, key: RemoteKey) -> bool {
+        self.find(key).is_ok_and(|region| region.sharing == Sharing::Mapped)
+    }
+
     /// `length` bytes at `place`, for a peer that needs `rights` or, with `None`, for the owner.
-    #[inline]
-    pub fn bytes(&mut self, place: Place, length: usize, rights: Option<Rights>) -> Result<&mut [u8], Denial> {
+    #[inline(always)]
+    pub fn open(
+        &mut self,
+        place: Place,
+        length: usize,
+        rights: Option<Rights>,
+    ) -> Result<(&mut [u8], Sharing), Denial> {
         let region = self.find(place.key)?;
-        if rights.is_some_and(|needed| region.rights != Rights::ReadWrite && region.rights != needed) {
-            return Err(Denial::Rights);
-        }
-        let rest = place.offset.try_into().ok().and_then(|offset: usize| region.buffer.get_mut(offset..));
-        rest.and_then(|rest| rest.get_mut(..length)).ok_or(Denial::Range)
+        rights.map_or(Ok(()), |needed| region.rights.check(needed))?;
+        Ok((within(&mut region.buffer, place.offset, length)?, region.sharing))
+    }
+
+    /// The same, whoever else touches them.
+    #[inline(always)]
+    pub fn bytes(&mut self, place: Place, length: usize, rights: Option<Rights>) -> Result<&mut [u8], Denial> {
+        self.open(place, length, rights).map(|(bytes, _)| bytes)
+    }
+
+    /// Keeps an open region from being closed.
+    pub fn pin(&mut self, key: RemoteKey) {
+        self.regions[key.index()].pins += 1;
+    }
+
+    pub fn unpin(&mut self, key: RemoteKey) {
+        self.regions[key.index()].pins -= 1;
+    }
+
+    /// Bytes that were found to be in a region when it was pinned.
+    #[inline]
+    pub fn pinned(&mut self, place: Place, length: usize) -> &mut [u8] {
+        self.bytes(place, length, None).expect("a pinned region stays as it is")
     }
 }

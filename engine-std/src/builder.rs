@@ -2,17 +2,20 @@
 
 use crate::placed::Placed;
 use crate::settings::Settings;
-use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, interface};
+use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, SendOptions, Service};
+use crate::{devices, interface};
 use flitwire_core::network::Options;
 use flitwire_drivers::shm::{self, Shm};
-use flitwire_drivers::udp::{self, Udp};
+use flitwire_drivers::{AnyDriver, Driver, udp};
 use flitwire_pkt::{Instance, Secret};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+const MOST_CONTEXTS: usize = 256;
+
 /// The settings for an [`Endpoint`].
 ///
-/// Each has a variable that overrides it when the endpoint opens: its name in capitals after `FLITWIRE_`, such as
+/// Each but `service` and `defaults` has a variable that overrides it when the endpoint opens: its name in capitals after `FLITWIRE_`, such as
 /// `FLITWIRE_LOCAL=off` or `FLITWIRE_UNEXPECTED_BYTES=1GiB`. A bad value is an error that names the setting.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -103,11 +106,56 @@ impl Builder {
         self
     }
 
+    /// How long a wait spins, with nothing moving, before it lets other threads have the core. The default is 50 µs.
+    pub fn yield_after(mut self, time: Duration) -> Self {
+        self.settings.yield_after = time;
+        self
+    }
+
+    /// How long it goes on, with nothing moving, before it sleeps. The default is 500 µs; `Duration::MAX` is never.
+    pub fn sleep_after(mut self, time: Duration) -> Self {
+        self.settings.sleep_after = time;
+        self
+    }
+
+    /// Whether the endpoint's messages are reliable, as they are by default, or datagrams.
+    pub fn service(mut self, service: Service) -> Self {
+        self.settings.service = service;
+        self
+    }
+
+    /// The options of each [`send`](Endpoint::send). A write, and an atomic that fetches nothing, follow their
+    /// [`silent`](SendOptions::silent) too.
+    pub fn defaults(mut self, options: SendOptions) -> Self {
+        self.settings.defaults = options;
+        self
+    }
+
     /// Opens an endpoint that only those who are given its [`address`](Endpoint::address) can reach.
     pub fn open(self) -> Result<Endpoint, Error> {
+        self.open_contexts(1).map(|mut contexts| contexts.remove(0))
+    }
+
+    /// Opens a scalable endpoint: `count` contexts that share nothing, so each can have a thread of its own. A peer
+    /// needs the address of any one, and finds the others with [`Address::of_context`]. They take a run of ports.
+    pub fn open_contexts(self, count: usize) -> Result<Vec<Endpoint>, Error> {
+        if !(1..=MOST_CONTEXTS).contains(&count) {
+            return Err(Error::invalid(
+                "the number of contexts",
+                &count.to_string(),
+                format_args!("use 1 to {MOST_CONTEXTS}"),
+            ));
+        }
         let settings = self.settings.resolved()?;
         let bind = named_bind(&settings)?.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-        open(&settings, bind, random()?)
+        let (drivers, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(random()?)?);
+        let mut drivers = drivers.into_iter();
+        (0..count as u16).map(|context| identity.open(&settings, context, drivers.next())).collect()
+    }
+
+    /// Opens an endpoint on a network device of your own, in place of [`remote`](Self::remote).
+    pub fn open_on(self, driver: impl Driver) -> Result<Endpoint, Error> {
+        Identity::new(random()?)?.open(&self.settings.resolved()?, 0, Some(AnyDriver::new(driver)))
     }
 
     /// Opens an endpoint at `host_port` that anyone who knows `secret` can [`connect`](Self::connect) to. It learns
@@ -160,21 +208,37 @@ pub(crate) fn random() -> Result<Secret, Error> {
 }
 
 fn open(settings: &Settings, bind: SocketAddr, secret: Secret) -> Result<Endpoint, Error> {
-    let entropy = random()?;
-    let udp = (settings.remote == Remote::Udp).then(|| Udp::bind(bind, settings.offload, settings.huge_pages));
-    let udp = udp.transpose().map_err(Error::cannot(format_args!("open a UDP socket at {bind}")))?;
-    let bound = udp.as_ref().map(Udp::address);
-    let host = (settings.local == Local::Shm).then(shm::host_id);
-    let address = Address {
-        instance: Instance(entropy.derive("instance", &[])),
-        context: 0,
-        secret,
-        host: host.transpose().map_err(Error::cannot("identify this host from /proc, which shared memory needs"))?,
-        locator: bound.map(|bound| interface::to_advertise(bound).into()),
-    };
-    let shm = address.host.map(|_| Shm::open(&address, settings.huge_pages, settings.cross_memory));
-    let shm = shm.transpose().map_err(Error::cannot("set up shared memory"))?;
-    let peer_timeout = settings.peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX);
-    let options = Options { peer_timeout, ..Options::new(entropy) };
-    Ok(Endpoint::new(Placed::new(&settings.limits, &address, shm, udp, options)?, settings.clone(), bound))
+    Identity::new(secret)?.open(settings, 0, devices::open_run(settings, bind, 1)?.pop())
+}
+
+/// What the contexts of an endpoint have in common.
+struct Identity {
+    instance: Instance,
+    secret: Secret,
+}
+
+impl Identity {
+    fn new(secret: Secret) -> Result<Self, Error> {
+        Ok(Self { instance: Instance(random()?.derive("instance", &[])), secret })
+    }
+
+    fn open(&self, settings: &Settings, context: u16, driver: Option<AnyDriver>) -> Result<Endpoint, Error> {
+        let host = (settings.local == Local::Shm).then(shm::host_id);
+        let address = Address {
+            instance: self.instance,
+            context,
+            secret: self.secret,
+            host: host
+                .transpose()
+                .map_err(Error::cannot("identify this host from /proc, which shared memory needs"))?,
+            locator: driver.as_ref().map(|driver| interface::to_advertise(driver.locator())),
+        };
+        let shm = address.host.map(|_| Shm::open(&address, settings.huge_pages, settings.cross_memory));
+        let shm = shm.transpose().map_err(Error::cannot("set up shared memory"))?;
+        let peer_timeout = settings.peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX);
+        let options = Options { peer_timeout, ..Options::new(random()?) };
+        let mut engine = Placed::new(&settings.limits, &address, shm, driver, options)?;
+        engine.configure(settings.service, settings.defaults);
+        Ok(Endpoint::new(engine, settings.clone()))
+    }
 }

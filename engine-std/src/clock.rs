@@ -22,6 +22,11 @@ pub(crate) struct Ticker {
 }
 
 impl Ticker {
+    /// Makes the next look find a tick.
+    pub fn force(&mut self) {
+        self.last = Timespec::default();
+    }
+
     #[inline(always)]
     pub fn has_ticked(&mut self) -> bool {
         let now = clock_gettime(ClockId::MonotonicCoarse);

@@ -11,7 +11,7 @@ pub enum Error {
     /// There is no room or credit just now. Polling both sides clears it, once the peer is receiving.
     #[error("{}", core::Error::WouldBlock)]
     WouldBlock,
-    /// A table is full, or a message too long for an inject. Polling alone does not clear it.
+    /// A table is full, or a message too long for an inject or a datagram. Polling alone does not clear it.
     #[error("{0}")]
     LimitReached(Limit),
     /// The peer's id is not valid here.
@@ -38,6 +38,15 @@ pub enum Error {
     /// The time allowed has passed.
     #[error("the time allowed has passed")]
     TimedOut,
+    /// A [`Waker`](crate::Waker) ended the wait.
+    #[error("another thread ended the wait")]
+    Woken,
+    /// A counter that was waited for has errors.
+    #[error("{} of the counted operations failed; their completions say why", .0.errors)]
+    Counted(crate::Count),
+    /// The region cannot be closed yet.
+    #[error("{}", core::Error::RegionInUse)]
+    RegionInUse,
     /// There is no way from this endpoint to that address; the text says why.
     #[error("{0}")]
     NoRoute(Box<str>),
@@ -71,7 +80,8 @@ impl From<core::Error> for Error {
             core::Error::PeerLost(cause) => Self::PeerLost(cause),
             core::Error::NoRoute => Self::NoRoute(NO_COMMON_DEVICE.into()),
             core::Error::Denied(denial) => Self::Denied(denial),
-            core::Error::InvalidAtomic | core::Error::BlockTooSmall | core::Error::InvalidLimits => {
+            core::Error::RegionInUse => Self::RegionInUse,
+            core::Error::Invalid(_) | core::Error::BlockTooSmall | core::Error::InvalidLimits => {
                 Self::Invalid(error.to_string().into())
             }
         }
@@ -86,6 +96,7 @@ impl From<Failure> for Error {
         match failure {
             Failure::Truncated { sent } => Self::Truncated { sent },
             Failure::Denied(denial) => Self::Denied(denial),
+            Failure::DatagramSize => Self::LimitReached(Limit::DatagramSize),
             Failure::Cancelled => Self::Cancelled,
             Failure::PeerLost(cause) => Self::PeerLost(cause),
         }
@@ -98,7 +109,7 @@ impl From<crate::AddressError> for Error {
     }
 }
 
-/// A send or a receive that was not accepted, with its buffer handed back.
+/// An operation that was not accepted, with its buffer handed back.
 pub type Refused = core::Refused<Buffer, Error>;
 
 #[inline(always)]

@@ -1,6 +1,7 @@
 //! Turns what people type for a place on the network into socket addresses.
 
 use crate::Error;
+use flitwire_pkt::Locator;
 use nix::net::if_::{InterfaceFlags, if_nametoindex};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
@@ -52,9 +53,10 @@ pub(crate) fn to_bind(name: &str, text: &str) -> Result<SocketAddr, Error> {
 }
 
 /// The address that peers are given for a socket. One bound to every interface gives its first outward one.
-pub(crate) fn to_advertise(bound: SocketAddr) -> SocketAddr {
+pub(crate) fn to_advertise(locator: Locator) -> Locator {
+    let bound = SocketAddr::from(locator);
     if !bound.ip().is_unspecified() {
-        return bound;
+        return locator;
     }
     let is_outward = |address: &SocketAddr| match address.ip() {
         IpAddr::V4(ip) => bound.is_ipv4() && !ip.is_loopback(),
@@ -62,7 +64,7 @@ pub(crate) fn to_advertise(bound: SocketAddr) -> SocketAddr {
     };
     let loopback: IpAddr = if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
     let outward = interfaces().into_iter().map(|(_, address)| address).find(is_outward);
-    (outward.map_or(loopback, |address| address.ip()), bound.port()).into()
+    SocketAddr::new(outward.map_or(loopback, |address| address.ip()), bound.port()).into()
 }
 
 /// The addresses of the interfaces that are up, IPv4 first.

@@ -14,25 +14,44 @@
 mod buffer;
 mod builder;
 mod clock;
+mod devices;
 mod endpoint;
 mod error;
 mod interface;
 mod placed;
-mod remote_memory;
+mod request;
 mod settings;
+mod sleep;
 
 pub use buffer::Buffer;
 pub use builder::Builder;
 pub use endpoint::Endpoint;
 pub use error::{Error, Refused};
+pub use flitwire_core::layout::{LEAST_PACK_ROOM, Layout, Stride};
 pub use flitwire_core::{ATOMIC_LIMIT, Atomic, Denial, Element, Place, RemoteKey, Rights, Update};
 pub use flitwire_core::{Arrival, Claim, InjectOptions, Level, PeerEvent, SendOptions};
+pub use flitwire_core::{Body, Count, Counter, Page, Paging, Queue, ReceiveOptions, Scope, Service, Verb};
 pub use flitwire_core::{Cause, Direction, Failure, Filter, Label, Limit, PeerId, Route, Statistics, Tag, Token};
+pub use flitwire_drivers::Driver;
 pub use flitwire_drivers::shm::CrossMemory;
 pub use flitwire_drivers::udp::Offload;
 pub use flitwire_hugepages::{Pages, Policy as HugePages};
 pub use flitwire_pkt::{Address, AddressError};
+pub use request::Request;
 pub use settings::{Local, Remote};
+pub use sleep::Waker;
 
 /// The end of one operation, with its buffer.
 pub type Completion = flitwire_core::Completion<Buffer>;
+
+/// Shorter forms of a [`Completion`], for [`Endpoint::wait_many`]. The tagged format is the completion itself.
+pub mod format {
+    use flitwire_core::format;
+
+    /// Which operation ended, and how.
+    pub type ContextEntry = format::ContextEntry<crate::Buffer>;
+    /// The same, with its kind, its peer and its length.
+    pub type MessageEntry = format::MessageEntry<crate::Buffer>;
+    /// The same, with its completion data and its place in a multi-receive.
+    pub type DataEntry = format::DataEntry<crate::Buffer>;
+}

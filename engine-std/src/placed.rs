@@ -5,14 +5,13 @@ use crate::clock::Monotonic;
 use crate::{Buffer, Error};
 use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
+use flitwire_drivers::AnyDriver;
 use flitwire_drivers::shm::Shm;
-use flitwire_drivers::udp::Udp;
-use flitwire_hugepages::{Reservation, SharedRegion};
+use flitwire_hugepages::Reservation;
 use flitwire_pkt::Address;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
 
-type Remote = Network<'static, Udp, Monotonic>;
+type Remote = Network<'static, AnyDriver, Monotonic>;
 type Engine = flitwire_core::Engine<'static, Shm, Remote, Buffer>;
 
 /// Derefs to the engine. It is private, and nothing here moves the engine out or exchanges it for another.
@@ -28,34 +27,25 @@ impl Placed {
         limits: &Limits,
         own: &Address,
         shm: Option<Shm>,
-        udp: Option<Udp>,
+        driver: Option<AnyDriver>,
         options: Options,
     ) -> Result<Self, Error> {
-        let for_network = udp.as_ref().map_or(Ok(0), |udp| Remote::memory_needed(limits, own, options, udp))?;
+        let for_network =
+            driver.as_ref().map_or(Ok(0), |driver| Remote::memory_needed(limits, own, options, driver))?;
         let size = Engine::memory_needed(limits, own)? + for_network;
         let action = format!("reserve {} MiB of address space; lower limits need less", size >> 20);
         let tables = Reservation::new(size).map_err(Error::cannot(action))?;
         // SAFETY: only the engine uses the reservation, and it is dropped first, here or in `drop`.
         let arena = &mut Arena::new(unsafe { std::slice::from_raw_parts_mut(tables.as_ptr().as_ptr().cast(), size) });
-        let network = udp.map(|udp| Network::new(arena, limits, own, options, udp, Monotonic)).transpose()?;
+        let network = driver.map(|driver| Network::new(arena, limits, own, options, driver, Monotonic)).transpose()?;
         let engine = ManuallyDrop::new(Engine::new(arena, limits, own, shm, network)?);
         Ok(Self { engine, _tables: tables, process: std::process::id() })
     }
 
-    /// Lets local peers map `region`.
-    pub fn share(&mut self, region: Arc<SharedRegion>) {
-        // SAFETY: this only adds to the link's regions.
-        if let Some(shm) = unsafe { self.engine.local_mut() } {
-            shm.share(region);
-        }
-    }
-
-    /// Lets go of the regions that no buffer is left in.
-    pub fn free_unused_regions(&mut self) {
-        // SAFETY: this only takes from the link's regions those that no operation can be using.
-        if let Some(shm) = unsafe { self.engine.local_mut() } {
-            shm.free_unused_regions();
-        }
+    /// Runs `work` on the local link, if there is one. It is only for the calls that share memory with peers.
+    pub fn with_shm<T>(&mut self, work: impl FnOnce(&mut Shm) -> T) -> Option<T> {
+        // SAFETY: no caller in this crate replaces or disconnects the link.
+        unsafe { self.engine.local_mut() }.map(work)
     }
 
     /// Whether this is a copy in a forked child, whose connections are really its parent's.

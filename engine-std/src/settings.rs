@@ -1,6 +1,6 @@
 //! An endpoint's settings, and how `FLITWIRE_*` variables override them.
 
-use crate::{CrossMemory, Error, HugePages, Offload};
+use crate::{CrossMemory, Error, HugePages, Offload, SendOptions, Service};
 use flitwire_core::Limits;
 use std::time::Duration;
 
@@ -37,6 +37,10 @@ pub(crate) struct Settings {
     pub peer_timeout: Duration,
     pub connect_timeout: Duration,
     pub linger: Duration,
+    pub yield_after: Duration,
+    pub sleep_after: Duration,
+    pub service: Service,
+    pub defaults: SendOptions,
 }
 
 impl Default for Settings {
@@ -52,6 +56,10 @@ impl Default for Settings {
             peer_timeout: Duration::from_secs(30),
             connect_timeout: Duration::from_secs(30),
             linger: Duration::from_secs(2),
+            yield_after: Duration::from_micros(50),
+            sleep_after: Duration::from_micros(500),
+            service: Service::default(),
+            defaults: SendOptions::default(),
         }
     }
 }
@@ -87,6 +95,8 @@ impl Settings {
             ("peer_timeout", &mut self.peer_timeout, Duration::from_millis(1)),
             ("connect_timeout", &mut self.connect_timeout, Duration::ZERO),
             ("linger", &mut self.linger, Duration::ZERO),
+            ("yield_after", &mut self.yield_after, Duration::ZERO),
+            ("sleep_after", &mut self.sleep_after, Duration::ZERO),
         ] {
             let check = |value| (value >= least).then_some(value).ok_or(format!("use at least {least:?}"));
             read(&variable(name), duration, |text| time(text).and_then(check))?;

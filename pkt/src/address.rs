@@ -80,6 +80,13 @@ impl Address {
     /// The bytes before the locator, which the text form gives in hexadecimal.
     const IDENTITY: usize = core::mem::offset_of!(Wire, locator);
 
+    /// The address of another context of the same scalable endpoint.
+    #[must_use]
+    pub fn of_context(&self, context: u16) -> Self {
+        let steps = i32::from(context) - i32::from(self.context);
+        Self { context, locator: self.locator.map(|locator| locator.plus(steps)), ..*self }
+    }
+
     /// The address as bytes, the same on every machine.
     pub fn to_bytes(&self) -> [u8; Self::SIZE] {
         let mut wire = Wire {

@@ -29,6 +29,8 @@ impl Kind {
     pub const LOOKUP: Self = Self(8);
     /// Answers `LOOKUP` with an introduction.
     pub const FOUND: Self = Self(9);
+    /// One `DATAGRAM` record, outside the sequence.
+    pub const DATAGRAM: Self = Self(10);
 }
 
 /// Why a connection was reset.

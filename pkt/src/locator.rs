@@ -2,9 +2,19 @@
 
 use core::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
 
-/// A place on a network device. Only that device's driver knows what the bytes mean.
+/// A place on a network device. The last four bytes number a queue on it; only its driver knows the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Locator(pub [u8; 24]);
+
+impl Locator {
+    /// The place `steps` queues further on the same device: for UDP, that many ports.
+    #[must_use]
+    pub fn plus(mut self, steps: i32) -> Self {
+        let queue = self.0.last_chunk_mut().expect("a locator is longer than its queue number");
+        *queue = u32::from_le_bytes(*queue).wrapping_add_signed(steps).to_le_bytes();
+        self
+    }
+}
 
 impl From<SocketAddr> for Locator {
     #[inline]

@@ -29,7 +29,7 @@ impl Kind {
     pub const ASSIST: Self = Self(8);
     /// Shared memory only: the body is other records, end to end.
     pub const BATCH: Self = Self(9);
-    /// `word` is the completion data of each later message or offer that has any, until the next `NOTE`.
+    /// `word` is the completion data of each later message, offer or access that has any, until the next `NOTE`.
     pub const NOTE: Self = Self(10);
     /// The `argument` oldest messages that want a receipt have arrived.
     pub const RECEIPT: Self = Self(11);
@@ -42,6 +42,10 @@ impl Kind {
     pub const FETCHED: Self = Self(14);
     /// Ends the oldest unanswered `ACCESS`. `argument` is the outcome, and the body the last bytes that it fetches.
     pub const ANSWER: Self = Self(15);
+    /// A whole message that took no credit. `word` is its tag, and any completion data is the start of the body.
+    pub const DATAGRAM: Self = Self(16);
+    /// Shared memory only: a region that can be mapped is waiting on the socket.
+    pub const LENT: Self = Self(17);
 }
 
 bitfield::bitfield! {
@@ -86,11 +90,11 @@ impl Head {
         self
     }
 
-    /// Marks a message or an offer as having the last `NOTE`'s completion data.
+    /// Says whether a message, an offer or an access has completion data.
     #[inline(always)]
     #[must_use]
-    pub fn with_data(mut self) -> Self {
-        self.fields.set_has_data(true);
+    pub fn with_data_if(mut self, has_data: bool) -> Self {
+        self.fields.set_has_data(has_data);
         self
     }
 

@@ -6,6 +6,7 @@ use super::peer::Peer;
 use super::segments::{Lane, PeerLane};
 use flitwire_core::Cause;
 use flitwire_core::link::{Handler, Portion, Slot, Ticket};
+use flitwire_core::ring::Ring;
 use flitwire_pkt::Address;
 use flitwire_pkt::record::{Head, Kind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -49,17 +50,23 @@ impl Channel {
     #[inline(always)]
     pub fn write(&mut self, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
         let written = self.lane.producer.write(head, body, portion);
+        self.announce_record();
+        written
+    }
+
+    #[inline(always)]
+    pub fn announce_record(&self) {
         // With no fence before it, this can miss a peer that is parking just now; its next tick finds the record.
         if self.lane.producer.ring().control().parked.load(Relaxed) != 0 {
             self.wake_peer();
         }
-        written
     }
 
+    /// Nothing may go on the socket ahead of the greeting, which wakes the peer anyway.
     #[cold]
     fn wake_peer(&self) {
-        if let Some(doorbell) = &self.peer.doorbell {
-            doorbell.ring();
+        if self.is_greeted {
+            self.peer.wake();
         }
     }
 
@@ -82,13 +89,23 @@ impl Channel {
             #[inline(always)]
             |head, body| match head.kind() {
                 Kind::ASSIST => _ = self.peer.assist(ring, head, body, handler.offered(slot, Ticket(head.argument()))),
+                Kind::LENT => self.peer.read_notices(),
                 Kind::BATCH if body.len() <= batch::CAPACITY => batch::unpack(body, slot, handler),
                 _ => handler.record(slot, head, body),
             },
         );
+        if ring.control().wants_room.load(Relaxed) != 0 {
+            self.announce_room(ring);
+        }
         if outcome.is_err() {
             (self.inbound, self.peer.end) = (None, Some(Cause::Protocol));
         }
+    }
+
+    #[cold]
+    fn announce_room(&self, inbound: Ring) {
+        inbound.control().wants_room.store(0, Relaxed);
+        self.wake_peer();
     }
 
     /// Hands over all that a peer which has stopped writing has left in its ring.
@@ -105,10 +122,20 @@ impl Channel {
         self.inbound.as_ref().is_some_and(|inbound| inbound.consumer.ring().control().closed.load(Acquire) != 0)
     }
 
+    /// The sum of both rings' positions.
+    pub fn pulse(&self) -> u32 {
+        let read = self.inbound.as_ref().map_or(0, |inbound| inbound.consumer.position());
+        read.wrapping_add(self.lane.producer.position())
+    }
+
+    /// Whether the connection needs nothing but its ring read.
+    pub fn may_park(&self) -> bool {
+        self.is_greeted && self.peer.end.is_none()
+    }
+
     /// Counts a tick, and gives whether the channel has been quiet for long.
     pub fn tick(&mut self) -> bool {
-        let read = self.inbound.as_ref().map_or(0, |inbound| inbound.consumer.position());
-        let positions = read.wrapping_add(self.lane.producer.position());
+        let positions = self.pulse();
         self.quiet = (positions, if positions == self.quiet.0 { self.quiet.1.saturating_add(1) } else { 0 });
         self.quiet.1 >= QUIET_TICKS
     }

@@ -1,11 +1,16 @@
-//! One word that an endpoint polls in place of all its quiet rings, and that any peer can set.
+//! One word that an endpoint polls in place of all its quiet rings, and that any peer can set. It also tells that peer
+//! whether the endpoint is asleep.
 #![allow(unsafe_code)]
 
 use flitwire_hugepages::{MappedRegion, Policy, SharedRegion};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+const SILENT: u32 = 0;
+const RUNG: u32 = 1;
+const ASLEEP: u32 = 2;
 
 pub(super) struct Doorbell(SharedRegion);
 
@@ -18,13 +23,22 @@ impl Doorbell {
         self.0.fd()
     }
 
-    /// Whether it has rung since the last call.
+    #[inline(always)]
+    fn word(&self) -> &AtomicU32 {
+        // SAFETY: the region is at least a page, lives as long as `self`, and is only ever used as this atomic.
+        unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) }
+    }
+
+    /// Whether it has rung since the last call. It also says that the endpoint is awake.
     #[inline(always)]
     pub fn has_rung(&self) -> bool {
-        // SAFETY: the region is at least a page, lives as long as `self`, and is only ever used as this atomic.
-        let word = unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) };
         // Pairs with `ring`, so that the record which was rung for is seen.
-        word.load(Relaxed) != 0 && word.swap(0, Acquire) != 0
+        self.word().load(Relaxed) != SILENT && self.word().swap(SILENT, AcqRel) == RUNG
+    }
+
+    /// Has the next peer that rings wake the endpoint, and gives whether one has rung already.
+    pub fn fall_asleep(&self) -> bool {
+        self.word().swap(ASLEEP, AcqRel) == RUNG
     }
 }
 
@@ -35,8 +49,9 @@ impl PeerDoorbell {
         MappedRegion::open(file).map(Self)
     }
 
-    pub fn ring(&self) {
+    /// Gives whether the peer is asleep, in which case it is for this side to wake it.
+    pub fn ring(&self) -> bool {
         // SAFETY: a mapping is at least a page, lives as long as `self`, and is only ever used as this atomic.
-        unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) }.fetch_or(1, Release);
+        unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) }.swap(RUNG, AcqRel) == ASLEEP
     }
 }

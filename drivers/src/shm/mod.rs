@@ -16,18 +16,22 @@ mod peer;
 mod peer_memory;
 mod regions;
 mod segments;
+mod sleep;
 mod socket;
 mod upkeep;
 mod watcher;
+mod windows;
 
 pub use host::host_id;
+pub use windows::WINDOW_TRAILER;
 
 use batch::Batch;
 use channel::Channel;
 use departures::Departures;
 use doorbell::Doorbell;
-use flitwire_core::Cause;
-use flitwire_core::link::{Activity, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics, UNCUT};
+use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
+use flitwire_core::link::{UNCUT, Window};
+use flitwire_core::{Cause, RemoteKey};
 use flitwire_hugepages::{Pages, Policy, SharedRegion};
 use flitwire_pkt::Address;
 use flitwire_pkt::handshake::Terms;
@@ -37,9 +41,11 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use segments::Segments;
 use socket::{Listener, Socket};
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
+use std::time::Duration;
 use watcher::Watcher;
 
 /// Up to this length, two pipelined copies through the ring beat one through the kernel.
@@ -69,6 +75,7 @@ pub struct Shm {
     batch: Batch,
     segments: Segments,
     regions: Regions,
+    windows: windows::Windows,
     departures: Departures,
     listener: Listener,
     callers: Vec<meeting::Caller>,
@@ -97,6 +104,7 @@ impl Shm {
             batch: Batch::new(),
             segments: Segments::new(pages)?,
             regions: Regions::default(),
+            windows: windows::Windows::default(),
             departures: Departures::default(),
             listener: watcher.watch(Listener::bind(own)?, watcher::LISTENER)?,
             callers: Vec::new(),
@@ -143,6 +151,16 @@ impl Shm {
     fn channel(&mut self, slot: Slot) -> Option<&mut Channel> {
         self.channels.get_mut(slot.index())?.as_deref_mut()
     }
+
+    /// The channel, made ready for a body of this length.
+    #[inline(always)]
+    fn channel_for(&mut self, slot: Slot, length: usize) -> Option<&mut Channel> {
+        let channel = self.channels.get_mut(slot.index())?.as_deref_mut()?;
+        if length >= LEAST_FOR_AREA && !channel.lane.has_area() {
+            self.segments.lend_area(&mut channel.lane);
+        }
+        Some(channel)
+    }
 }
 
 impl Link for Shm {
@@ -186,11 +204,16 @@ impl Link for Shm {
             }
             return Some(body.len());
         }
-        let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
-        if body.len() >= LEAST_FOR_AREA && !channel.lane.has_area() {
-            self.segments.lend_area(&mut channel.lane);
-        }
-        channel.write(head, body, portion)
+        self.channel_for(peer, body.len())?.write(head, body, portion)
+    }
+
+    #[inline]
+    fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {
+        self.send_batch();
+        let channel = self.channel_for(peer, *room.end())?;
+        let written = channel.lane.producer.write_in_place(room, fill);
+        channel.announce_record();
+        written
     }
 
     #[inline(always)]
@@ -221,13 +244,27 @@ impl Link for Shm {
         }
     }
 
+    fn pulse(&self) -> u64 {
+        let active = self.active.iter().filter_map(|slot| self.channels[slot.index()].as_ref());
+        active.map(|channel| u64::from(channel.pulse())).sum()
+    }
+
+    fn arm(&mut self) -> Duration {
+        self.send_batch();
+        self.fall_asleep()
+    }
+
     fn settle(&mut self, peer: Slot) -> bool {
         self.channel(peer).is_none_or(|channel| channel.is_greeted)
     }
 
+    fn eager_limit(&self) -> usize {
+        EAGER_LIMIT
+    }
+
     #[inline]
-    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
-        message.len() > EAGER_LIMIT || message.len() >= LEAST_BY_REFERENCE && self.regions.find(message).is_some()
+    fn prefers_offer(&self, message: &[u8]) -> bool {
+        message.len() >= LEAST_BY_REFERENCE && self.regions.find(message).is_some()
     }
 
     fn expose(&mut self, peer: Slot, message: &[u8]) -> Exposure {
@@ -240,6 +277,16 @@ impl Link for Shm {
         self.send_batch();
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
         channel.map_or(Pulled::Unavailable, |channel| channel.pull(&self.regions, pull, target))
+    }
+
+    fn lend(&mut self, peer: Slot, key: RemoteKey) -> Option<()> {
+        self.send_batch();
+        self.lend_window(peer, key)
+    }
+
+    #[inline(always)]
+    fn window(&mut self, peer: Slot, key: RemoteKey) -> Option<Window<'_>> {
+        self.find_window(peer, key)
     }
 
     fn statistics(&self) -> Statistics {

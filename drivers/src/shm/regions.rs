@@ -38,24 +38,37 @@ impl Regions {
 
 /// The regions that have passed between this endpoint and one peer.
 ///
-/// A notice on the socket is a key: with a descriptor it gives a region, and without one it takes it back.
-#[derive(Default)]
+/// A notice on the socket is a kind and a key: with a descriptor it gives a region, and without one it takes it back.
 pub(super) struct Exchanged {
+    kind: u8,
     given: BTreeSet<u64>,
     mapped: BTreeMap<u64, MappedRegion>,
 }
 
 impl Exchanged {
+    pub fn new(kind: u8) -> Self {
+        Self { kind, given: BTreeSet::new(), mapped: BTreeMap::new() }
+    }
+
+    fn notice(&self, key: u64) -> [u8; 9] {
+        let mut notice = [self.kind; 9];
+        notice[1..].copy_from_slice(&key.to_le_bytes());
+        notice
+    }
+
+    pub fn has_given(&self, key: u64) -> bool {
+        self.given.contains(&key)
+    }
+
     /// Whether the peer has the region, or will find it on the socket.
     #[inline]
     pub fn give(&mut self, socket: &Socket, key: u64, region: &SharedRegion) -> bool {
-        self.given.contains(&key) || socket.send(&key.to_le_bytes(), &[region.fd()]).is_ok() && self.given.insert(key)
+        self.has_given(key) || socket.send(&self.notice(key), &[region.fd()]).is_ok() && self.given.insert(key)
     }
 
     /// Whether the peer lacks the region, or has been told to unmap it.
     pub fn withdraw(&mut self, socket: &Socket, key: u64) -> bool {
-        !self.given.contains(&key)
-            || socket.send(&key.to_le_bytes(), &[]) != Err(Errno::AGAIN) && self.given.remove(&key)
+        !self.has_given(key) || socket.send(&self.notice(key), &[]) != Err(Errno::AGAIN) && self.given.remove(&key)
     }
 
     /// A notice from the peer; `None` if it is not one. A region that cannot be mapped is reached some other way.

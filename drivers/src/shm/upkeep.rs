@@ -1,6 +1,10 @@
 //! What is done once a tick: noticing new and dead peers, parking quiet rings, and taking back idle memory.
 
 use super::Shm;
+use super::channel::Channel;
+use super::contact::Contact;
+use super::peer::Peer;
+use super::regions::Exchanged;
 use super::watcher::LISTENER;
 use flitwire_core::Cause;
 use flitwire_core::link::{Handler, Slot};
@@ -28,7 +32,9 @@ impl Shm {
             self.receive_callers(handler);
             self.report_ends(handler);
         }
-        self.park_quiet();
+        self.park(Channel::tick);
+        // Every parked ring is looked at next, so only the word's reset matters.
+        self.doorbell.has_rung();
         self.wake_ready();
         self.reclaim();
     }
@@ -51,10 +57,10 @@ impl Shm {
         handler.lost(slot, cause);
     }
 
-    fn park_quiet(&mut self) {
+    pub(super) fn park(&mut self, is_due: impl Fn(&mut Channel) -> bool) {
         self.active.retain(|&slot| {
             let Some(channel) = &mut self.channels[slot.index()] else { return false };
-            let is_parked = channel.tick() && channel.is_greeted && channel.peer.end.is_none();
+            let is_parked = is_due(channel) && channel.may_park();
             if is_parked {
                 channel.park();
                 self.parked.push(slot);
@@ -98,11 +104,13 @@ impl Shm {
 
     /// Lets go of the [shared](Self::share) regions that nothing else holds, without waiting for the next tick.
     pub fn free_unused_regions(&mut self) {
-        self.regions.retire(|key| {
+        let mut withdraw = |key, exchanged: fn(&mut Peer) -> (&Contact, &mut Exchanged)| {
             self.channels.iter_mut().flatten().all(|channel| {
-                let peer = &mut channel.peer;
-                peer.contact.socket.as_ref().is_none_or(|socket| peer.regions.withdraw(socket, key))
+                let (contact, exchanged) = exchanged(&mut channel.peer);
+                contact.socket.as_ref().is_none_or(|socket| exchanged.withdraw(socket, key))
             })
-        });
+        };
+        self.regions.retire(|key| withdraw(key, |peer| (&peer.contact, &mut peer.regions)));
+        self.windows.closed.retain(|&key| !withdraw(key, |peer| (&peer.contact, &mut peer.windows)));
     }
 }

@@ -45,3 +45,9 @@ impl Watcher {
         self.events.pop()
     }
 }
+
+impl AsFd for Watcher {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}

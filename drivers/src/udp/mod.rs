@@ -5,16 +5,20 @@ mod route;
 mod segmented;
 mod sockets;
 
-pub use route::{path_to, source_for};
+pub use route::source_for;
 
+use crate::{Driver, Signals};
+use flitwire_core::link::NAP;
 use flitwire_core::network::{Capabilities, Delivery, Device, Nanos};
 use flitwire_hugepages::{Policy, PrivateRegion};
 use flitwire_pkt::{Locator, frame};
+use route::path_to;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
 use sockets::Sockets;
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 /// A jumbo Ethernet frame, less its IPv4 and UDP headers.
 const LARGEST_FRAME: usize = 9000 - 28;
@@ -64,11 +68,6 @@ impl Udp {
             bounced: Vec::new(),
             sockets,
         })
-    }
-
-    /// The address that the socket is bound to.
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Sends up to `MOST_SEGMENTS` frames, and gives how many are gone.
@@ -126,7 +125,7 @@ impl Device for Udp {
     }
 
     #[inline]
-    fn receive(&mut self, now: Nanos, mut take: impl FnMut(&Locator, &[u8])) {
+    fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {
         // A lone message is handed over without waiting for the system call that would find the socket empty.
         let most = if std::mem::take(&mut self.is_streaming) { BURST } else { 1 };
         for socket in self.sockets.for_reading(now) {
@@ -151,7 +150,7 @@ impl Device for Udp {
         }
     }
 
-    fn bounces(&mut self, mut take: impl FnMut(&[u8])) {
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
         if self.sockets.all().all(|socket| socket.is_emptied) {
             self.bounced.drain(..).for_each(|frame| take(&frame));
         }
@@ -161,5 +160,23 @@ impl Device for Udp {
                 socket.is_emptied = false;
             }
         }
+    }
+
+    fn arm(&mut self) -> Duration {
+        if self.bounced.is_empty() && !self.has_errors { Duration::MAX } else { NAP }
+    }
+}
+
+impl Driver for Udp {
+    fn locator(&self) -> Locator {
+        self.address.into()
+    }
+
+    fn check_route(&self, to: &Locator) -> io::Result<()> {
+        path_to(self.address, (*to).into()).map(drop)
+    }
+
+    fn signals(&self) -> Signals<'_> {
+        self.sockets.descriptors()
     }
 }

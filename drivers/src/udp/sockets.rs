@@ -4,12 +4,14 @@
 //! gives it that peer's datagrams, so both sockets are read: each as often as its traffic deserves.
 
 use super::Offload;
+use crate::Signals;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;
 use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
 
 /// What is asked for; the kernel caps it at `net.core.rmem_max` and `wmem_max`.
 const SOCKET_BUFFER: usize = 8 << 20;
@@ -89,6 +91,10 @@ impl Sockets {
             socket.heard_at == latest || now < socket.heard_at + LIVELY_FOR || now >= socket.read_at + QUIET_INTERVAL
         };
         self.all().filter(is_due)
+    }
+
+    pub fn descriptors(&self) -> Signals<'_> {
+        [Some(self.main.socket.as_fd()), self.second.as_ref().map(|second| second.socket.as_fd())]
     }
 
     #[inline]

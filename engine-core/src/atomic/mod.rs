@@ -1,6 +1,7 @@
 //! What an atomic operation does to an array of numbers.
 
 mod number;
+mod shared;
 
 use core::cmp::Ordering;
 use number::{Complex, Number};
@@ -190,12 +191,24 @@ impl Atomic {
 
     /// Whether it can be applied to this many bytes.
     pub(crate) fn fits(self, length: usize) -> bool {
-        self.update.suits(self.element) && length.is_multiple_of(self.element.size()) && length <= ATOMIC_LIMIT
+        self.update.suits(self.element) && length & (self.element.size() - 1) == 0 && length <= ATOMIC_LIMIT
+    }
+
+    /// How many bytes of a region `size` bytes of arguments are for; `None` if they will not do.
+    #[inline]
+    pub(crate) fn length_for(self, size: usize) -> Option<usize> {
+        let length = if self.update.compares() { size / 2 } else { size };
+        (self.fits(length) && length * self.arrays() == size).then_some(length)
     }
 
     /// Updates `targets` from `arguments`, and leaves their former values in place of the operands.
     pub(crate) fn apply(self, targets: &mut [u8], arguments: &mut [u8]) {
         let (operands, comparands) = arguments.split_at_mut(targets.len());
+        self.apply_parts(targets, operands, comparands);
+    }
+
+    #[inline(always)]
+    fn apply_parts(self, targets: &mut [u8], operands: &mut [u8], comparands: &[u8]) {
         let apply = match self.element {
             Element::I8 => Update::apply::<i8>,
             Element::U8 => Update::apply::<u8>,

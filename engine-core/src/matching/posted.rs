@@ -67,20 +67,31 @@ impl<'m> Posted<'m> {
         self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
     }
 
-    /// Takes out the earliest receive that accepts `envelope`.
+    /// The earliest receive that accepts `envelope`. It is taken out, unless `stays` holds for it.
     #[inline(always)]
-    pub fn take<T: Posting>(&mut self, receives: &mut Slab<T>, envelope: Envelope) -> Option<Index> {
+    pub fn take<T: Posting>(
+        &mut self,
+        receives: &mut Slab<T>,
+        envelope: Envelope,
+        stays: impl FnOnce(&mut T) -> bool,
+    ) -> Option<Index> {
         if self.filed > 0
             && let Some(index) = self.find_filed(receives, envelope)
         {
-            self.remove(receives, index);
+            if !stays(&mut receives[index]) {
+                self.remove(receives, index);
+            }
             return Some(index);
         }
         loop {
-            let index = self.recent.pop(receives)?;
+            let index = self.recent.first()?;
             if receives[index].pattern().accepts(envelope) {
+                if !stays(&mut receives[index]) {
+                    self.recent.pop(receives);
+                }
                 return Some(index);
             }
+            self.recent.pop(receives);
             self.file(receives, index);
         }
     }

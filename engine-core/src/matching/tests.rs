@@ -70,7 +70,7 @@ fn a_message_takes_the_earliest_receive_that_accepts_it() {
             } else {
                 let (peer, label) = random_message(&mut random);
                 let earliest = model.iter().position(|&index| receives[index].accepts((peer, label)));
-                let taken = posted.take(&mut receives, Envelope::new(peer, label));
+                let taken = posted.take(&mut receives, Envelope::new(peer, label), |_| false);
                 assert_eq!(taken, earliest.map(|position| model.remove(position)), "seed {seed}");
                 taken.map(|index| receives.remove(index));
             }

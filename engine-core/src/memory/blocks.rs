@@ -38,6 +38,13 @@ impl<'m> Blocks<'m> {
         block
     }
 
+    /// The block that [`take`](Self::take) will give next, with whatever is written to it meanwhile.
+    pub fn upcoming(&mut self) -> Index {
+        let block = self.take();
+        self.release(block);
+        block
+    }
+
     /// Frees `block` and gives its successor.
     #[inline]
     pub fn release(&mut self, block: Index) -> Index {

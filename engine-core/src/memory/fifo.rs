@@ -4,9 +4,8 @@ const CAPACITY: usize = 256;
 
 pub(crate) struct Fifo<T> {
     items: [Option<T>; CAPACITY],
-    /// How many items have been popped, and how many pushed.
-    first: usize,
-    end: usize,
+    first: u64,
+    end: u64,
 }
 
 impl<T> Default for Fifo<T> {
@@ -18,7 +17,12 @@ impl<T> Default for Fifo<T> {
 impl<T> Fifo<T> {
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.end.wrapping_sub(self.first) == CAPACITY
+        self.end.wrapping_sub(self.first) == CAPACITY as u64
+    }
+
+    /// How many items have been popped, and how many pushed.
+    pub fn totals(&self) -> (u64, u64) {
+        (self.first, self.end)
     }
 
     /// The queue must not be full.
@@ -27,7 +31,7 @@ impl<T> Fifo<T> {
         debug_assert!(!self.is_full());
         let end = self.end;
         // The place holds nothing to drop; saying so keeps the check off the fast path.
-        core::mem::forget(self.items[end % CAPACITY].replace(item));
+        core::mem::forget(self.items[end as usize % CAPACITY].replace(item));
         self.end = end.wrapping_add(1);
     }
 
@@ -35,7 +39,7 @@ impl<T> Fifo<T> {
     #[inline(always)]
     pub fn pop_if(&mut self, check: impl FnOnce(&T) -> bool) -> Option<T> {
         let first = self.first;
-        let place = &mut self.items[first % CAPACITY];
+        let place = &mut self.items[first as usize % CAPACITY];
         place.as_ref().filter(|item| check(item))?;
         self.first = first.wrapping_add(1);
         place.take()

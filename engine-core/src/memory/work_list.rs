@@ -18,6 +18,10 @@ impl<'m> WorkList<'m> {
         self.slots.is_empty()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        self.slots.iter().copied()
+    }
+
     #[inline(never)]
     pub fn add(&mut self, slot: Slot) {
         self.is_listed.grow_to(slot.index() + 1, || false);

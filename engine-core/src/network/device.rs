@@ -1,5 +1,6 @@
 //! What the network layer needs from a device, and from a clock.
 
+use core::time::Duration;
 use flitwire_pkt::Locator;
 
 /// Nanoseconds since some fixed moment.
@@ -45,9 +46,15 @@ pub trait Device {
 
     /// Hands over what has arrived, without waiting, and reaps finished transmits. One packet may hold several frames
     /// from the same sender, end to end.
-    fn receive(&mut self, now: Nanos, take: impl FnMut(&Locator, &[u8]));
+    fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8]));
 
     /// Hands over frames that it sent and that came back because nothing is at their address. It holds each back
     /// until all that arrived before it has been received.
-    fn bounces(&mut self, _take: impl FnMut(&[u8])) {}
+    fn bounces(&mut self, _take: &mut dyn FnMut(&[u8])) {}
+
+    /// Has the device signal the next arrival. Gives how long it can be left alone if there is no signal: zero if it
+    /// has work now.
+    fn arm(&mut self) -> Duration {
+        crate::link::NAP
+    }
 }

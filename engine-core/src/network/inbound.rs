@@ -8,7 +8,7 @@ use crate::link::{Handler, Slot};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
 use flitwire_pkt::handshake::Greeting;
-use flitwire_pkt::record::Head;
+use flitwire_pkt::record::{self, Head};
 use zerocopy::FromBytes;
 
 /// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
@@ -57,9 +57,9 @@ impl Connections<'_> {
             self.table.get_mut(slot.index()).and_then(Option::as_mut).filter(|known| known.id == header.connection);
         let Some(connection) = known else { return self.on_unconnected(from, header, body) };
         let open = match (header.kind, &mut connection.phase) {
-            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Open(open)) => open,
+            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING | Kind::DATAGRAM, Phase::Open(open)) => open,
             // The peer has opened and its welcome was lost. It will repeat these.
-            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING, Phase::Greeting { .. }) => return,
+            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING | Kind::DATAGRAM, Phase::Greeting { .. }) => return,
             (Kind::WELCOME, Phase::Greeting { .. }) => return self.on_welcome(slot, from, body).unwrap_or(()),
             (Kind::WELCOME, Phase::Open(_)) => return,
             (Kind::RESET, _) => return self.lose(handler, slot, cause_of(body)),
@@ -72,6 +72,10 @@ impl Connections<'_> {
         match header.kind {
             Kind::ACK => {}
             Kind::PING => open.receiver.ack_at = Some(now),
+            Kind::DATAGRAM => match Head::split(body) {
+                Some((head, body, [])) if head.kind() == record::Kind::DATAGRAM => handler.record(slot, head, body),
+                _ => self.statistics.malformed += 1,
+            },
             _ => open.receiver.on_frame(&mut self.holding, (header, body), now, &mut self.statistics, |kind, body| {
                 match kind {
                     Kind::MORE => handler.record(slot, Head::MORE, body),

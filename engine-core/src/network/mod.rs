@@ -14,16 +14,19 @@ mod timers;
 
 pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
 
-use crate::link::{Activity, Handler, Link, Portion, PullTarget, Slot, Statistics};
+use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
 use crate::memory::{Arena, FixedVec, WorkList};
-use crate::{Cause, Error, Limits};
+use crate::{Cause, Error, INJECT_LIMIT, Limits};
 use connection::{Connection, Phase};
 use control::{Answers, Control};
-use flitwire_pkt::frame::{Reason, Sequence};
+use core::ops::RangeInclusive;
+use core::time::Duration;
+use flitwire_pkt::frame::{self, Header, Kind, Reason, Sequence};
 use flitwire_pkt::record::Head;
 use flitwire_pkt::{Address, Locator, Secret};
 use outbox::FramePool;
 use receiver::HoldingPool;
+use sender::Sender;
 
 /// How long an acknowledgement waits for a frame to ride on, unless the sender asked for it.
 const ACK_DELAY: Nanos = 100_000;
@@ -36,7 +39,9 @@ const BUSY_FOR: Nanos = 10_000_000;
 /// A reset is never acknowledged, so a close is said this many times.
 const FAREWELLS: usize = 3;
 /// How often a peer that the engine is waiting for is asked whether it is still there.
-const CHECK_EVERY: Nanos = 250_000_000;
+pub(crate) const CHECK_EVERY: Nanos = 250_000_000;
+
+const SCRATCH: usize = Header::SIZE + Head::SIZE + INJECT_LIMIT;
 
 /// How a [`Network`] behaves, and how much it holds.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +71,8 @@ pub struct Network<'m, D, C> {
     clock: C,
     connections: Connections<'m>,
     activity: Activity,
+    /// For a datagram, and for a body that is made in one piece and then cut into frames.
+    scratch: [u8; SCRATCH],
 }
 
 /// All of a [`Network`] but its device, so that frames can be handled while the device is lending them out.
@@ -174,7 +181,7 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
         limits.check()?;
         let connections = Connections::new(arena, limits, own, options, device.capabilities());
         arena.check()?;
-        Ok(Self { device, clock, connections, activity: Activity::Unused })
+        Ok(Self { device, clock, connections, activity: Activity::Unused, scratch: [0; SCRATCH] })
     }
 
     /// How much of an arena [`new`](Self::new) takes.
@@ -183,9 +190,34 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
         Ok(Arena::measure(|arena| drop(Connections::new(arena, limits, own, options, device.capabilities()))))
     }
 
+    /// The device that it runs on.
+    pub fn device(&self) -> &D {
+        &self.device
+    }
+
     pub(crate) fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         self.activity = Activity::Busy;
         self.connections.look_up(&mut self.device, locator, secret, self.clock.now())
+    }
+
+    /// Has `write` add to an open connection's frames, and sees that they are sent.
+    #[inline(always)]
+    fn write_by(
+        &mut self,
+        peer: Slot,
+        write: impl FnOnce(&mut Sender, &mut FramePool, &mut [u8]) -> Option<usize>,
+    ) -> Option<usize> {
+        let Connections { table, frames, .. } = &mut self.connections;
+        let Phase::Open(open) = &mut table.get_mut(peer.index())?.as_mut()?.phase else { return None };
+        let was_empty = open.sender.outbox.unsent.is_none();
+        let taken = write(&mut open.sender, frames, &mut self.scratch)?;
+        if open.sender.outbox.has_whole_train(frames) {
+            self.flush(peer);
+        } else if was_empty {
+            self.connections.watch(peer, 0);
+            self.activity = Activity::Busy;
+        }
+        Some(taken)
     }
 
     #[cold]
@@ -215,17 +247,32 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     #[inline(never)]
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
-        let Connections { table, frames, .. } = &mut self.connections;
-        let Phase::Open(open) = &mut table.get_mut(peer.index())?.as_mut()?.phase else { return None };
-        let was_empty = open.sender.outbox.unsent.is_none();
-        let taken = open.sender.write(frames, head, body, portion)?;
-        if open.sender.outbox.has_whole_train(frames) {
-            self.flush(peer);
-        } else if was_empty {
-            self.connections.watch(peer, 0);
-            self.activity = Activity::Busy;
-        }
-        Some(taken)
+        self.write_by(peer, |sender, frames, _| sender.write(frames, head, body, portion))
+    }
+
+    fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {
+        self.write_by(peer, |sender, frames, scratch| sender.write_in_place(frames, scratch, room, fill))
+    }
+
+    fn write_datagram(&mut self, peer: Slot, room: usize, fill: impl Fill) -> Option<usize> {
+        let Some(Some(Connection { phase: Phase::Open(open), locator, .. })) = self.connections.table.get(peer.index())
+        else {
+            return None;
+        };
+        let length = fill_record(&mut self.scratch[Header::SIZE..][..Head::SIZE + room], fill)?;
+        let frame = &mut self.scratch[..Header::SIZE + Head::SIZE + length];
+        open.header(Kind::DATAGRAM).write(frame);
+        (self.device.transmit(locator, frame, frame.len()) > 0).then_some(length)
+    }
+
+    /// Until the connection is open, it is what this side's own route allows.
+    fn datagram_limit(&self, peer: Slot) -> usize {
+        let frame_size = match self.connections.table.get(peer.index()) {
+            Some(Some(Connection { phase: Phase::Open(open), .. })) => open.sender.outbox.frame_size,
+            Some(Some(connection)) => connection.greeting.proposal.terms.frame_size.get() as usize,
+            _ => frame::SMALLEST,
+        };
+        INJECT_LIMIT.min(frame_size - Header::SIZE - Head::SIZE)
     }
 
     #[inline(never)]
@@ -250,7 +297,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         if connections.next_deadline <= now {
             connections.send_due(device, now);
         }
-        device.receive(now, |from, packet| connections.on_packet(handler, from, packet, now));
+        device.receive(now, &mut |from, packet| connections.on_packet(handler, from, packet, now));
         // Timeouts come after the receive, or a side that has not polled for a while would blame its peers.
         if connections.next_deadline <= now {
             connections.run_timers(handler, device, now);
@@ -269,12 +316,21 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn tend(&mut self, handler: &mut impl Handler) {
         self.poll(handler);
-        self.device.bounces(|frame| _ = self.connections.on_bounce(handler, frame));
+        self.device.bounces(&mut |frame| _ = self.connections.on_bounce(handler, frame));
     }
 
     #[inline(always)]
     fn activity(&self) -> Activity {
         self.activity
+    }
+
+    fn pulse(&self) -> u64 {
+        self.connections.last_heard_at
+    }
+
+    fn arm(&mut self) -> Duration {
+        let until_due = self.connections.next_deadline.saturating_sub(self.clock.now());
+        self.device.arm().min(Duration::from_nanos(until_due))
     }
 
     fn settle(&mut self, peer: Slot) -> bool {
@@ -301,8 +357,8 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         }
     }
 
-    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
-        message.len() > EAGER_LIMIT
+    fn eager_limit(&self) -> usize {
+        EAGER_LIMIT
     }
 
     fn statistics(&self) -> Statistics {

@@ -4,8 +4,9 @@
 //! from one slice, and a frame that is sent again is not built again.
 
 use super::Nanos;
-use crate::link::{Portion, UNCUT, write_record};
+use crate::link::{Fill, Portion, UNCUT, fill_record, write_record};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
+use core::ops::RangeInclusive;
 use flitwire_pkt::frame::{self, Header, Sequence};
 use flitwire_pkt::record::{self, Head};
 
@@ -108,6 +109,45 @@ impl Outbox {
         self.frames.last().is_some_and(|last| pool.frames[last].end() + self.frame_size > BLOCK)
     }
 
+    /// Whether a record can be added, while the windows have `room` for this many more frames.
+    #[inline]
+    pub fn may_write(&self, pool: &FramePool, room: u32) -> bool {
+        room > 0 && (pool.has_spare() || self.frames.is_empty())
+    }
+
+    /// The longest body that one frame holds.
+    pub fn longest_body(&self) -> usize {
+        self.frame_size - Header::SIZE - Head::SIZE
+    }
+
+    /// Adds a record that `fill` makes in one frame, when one [may be written](Self::may_write).
+    pub fn write_in_place(
+        &mut self,
+        pool: &mut FramePool,
+        room: RangeInclusive<usize>,
+        fill: impl Fill,
+    ) -> Option<usize> {
+        let open = self.open_frame().filter(|&open| self.free_in(&pool.frames[open]) >= Head::SIZE + room.start());
+        let (block, start, free) = match open.map(|open| &pool.frames[open]) {
+            Some(frame) => (frame.block, frame.end(), self.free_in(frame)),
+            None => {
+                let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.upcoming(), 0));
+                (block, usize::from(start) + Header::SIZE, self.frame_size - Header::SIZE)
+            }
+        };
+        let place = &mut pool.blocks.bytes(block)[start..][..free.min(room.end().saturating_add(Head::SIZE))];
+        let length = fill_record(place, fill)?;
+        let index = open.unwrap_or_else(|| self.start_frame(pool, frame::Kind::RECORDS));
+        pool.frames[index].length += (Head::SIZE + length) as u16;
+        Some(length)
+    }
+
+    /// The frame that can still be added to.
+    #[inline]
+    fn open_frame(&self) -> Option<Index> {
+        self.unsent.and(self.frames.last())
+    }
+
     /// Adds a record if there is `room` for another frame, and gives how much of its body was taken. A prefix stops
     /// at the end of a block, so that the train there can leave while it is still in cache.
     #[inline]
@@ -119,7 +159,7 @@ impl Outbox {
         portion: Portion,
         room: u32,
     ) -> Option<usize> {
-        if room == 0 || !(pool.has_spare() || self.frames.is_empty()) {
+        if !self.may_write(pool, room) {
             return None;
         }
         let limit = self.next.plus(room);
@@ -142,7 +182,7 @@ impl Outbox {
     #[inline]
     fn start_record(&mut self, pool: &mut FramePool, head: Head, body: &[u8]) -> usize {
         let least = Head::SIZE + body.len().min(UNCUT);
-        let index = match self.unsent.and(self.frames.last()) {
+        let index = match self.open_frame() {
             Some(open) if self.free_in(&pool.frames[open]) >= least => open,
             _ if head.kind() == record::Kind::MORE => return self.continue_record(pool, body),
             _ => self.start_frame(pool, frame::Kind::RECORDS),
@@ -172,15 +212,19 @@ impl Outbox {
         self.frame_size - usize::from(frame.length)
     }
 
+    /// Ends the open frame, and gives where the next one goes unless that is in a new block.
     #[inline]
-    fn start_frame(&mut self, pool: &mut FramePool, kind: frame::Kind) -> Index {
-        if let Some(open) = self.unsent.and(self.frames.last()) {
+    fn next_place(&mut self, pool: &mut FramePool) -> Option<(Index, u16)> {
+        if let Some(open) = self.open_frame() {
             self.pad(pool, open);
         }
-        let (block, start) = match self.frames.last() {
-            Some(last) if !self.is_block_full(pool) => (pool.frames[last].block, pool.frames[last].end() as u16),
-            _ => (pool.blocks.take(), 0),
-        };
+        let last = &pool.frames[self.frames.last().filter(|_| !self.is_block_full(pool))?];
+        Some((last.block, last.end() as u16))
+    }
+
+    #[inline]
+    fn start_frame(&mut self, pool: &mut FramePool, kind: frame::Kind) -> Index {
+        let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.take(), 0));
         let (sequence, length) = (self.next, Header::SIZE as u16);
         let frame = Frame { sequence, kind, fate: Fate::Due, transmissions: 0, sent_at: 0, block, start, length };
         let index = pool.frames.insert(frame);

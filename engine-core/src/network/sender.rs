@@ -7,8 +7,9 @@ use super::congestion::Congestion;
 use super::outbox::{Fate, Frame, FramePool, Outbox};
 use super::round_trip::RoundTrip;
 use super::{ACK_DELAY, Delivery, Device, Nanos};
-use crate::link::Portion;
+use crate::link::{Fill, Portion};
 use crate::memory::Index;
+use core::ops::RangeInclusive;
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{Header, Sequence};
 use flitwire_pkt::record::Head;
@@ -94,6 +95,22 @@ impl Sender {
     #[inline]
     pub fn write(&mut self, pool: &mut FramePool, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
         self.outbox.write(pool, head, body, portion, self.room())
+    }
+
+    /// Writes a record that `fill` makes in its frame, or in `scratch` if it may need more than one.
+    pub fn write_in_place(
+        &mut self,
+        pool: &mut FramePool,
+        scratch: &mut [u8],
+        room: RangeInclusive<usize>,
+        fill: impl Fill,
+    ) -> Option<usize> {
+        self.outbox.may_write(pool, self.room()).then_some(())?;
+        if *room.start() <= self.outbox.longest_body() {
+            return self.outbox.write_in_place(pool, room, fill);
+        }
+        let (head, length) = fill(&mut scratch[..*room.start()])?;
+        self.write(pool, head, &scratch[..length], Portion::Whole)
     }
 
     /// Whether a frame is waiting that the window would let go.

@@ -3,7 +3,7 @@
 
 use super::{LINE, SLOTS};
 use crate::link::UNCUT;
-use crate::memory::{copy, prefetch};
+use crate::memory::prefetch;
 use core::cell::UnsafeCell;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -23,6 +23,8 @@ pub struct Control {
     pub closed: AtomicU32,
     /// Not zero while the consumer is not polling the ring.
     pub parked: AtomicU32,
+    /// Not zero while the producer sleeps until there is room.
+    pub wants_room: AtomicU32,
 }
 
 #[repr(C, align(128))]
@@ -135,19 +137,24 @@ impl Ring {
         self.claim().store(0, Relaxed);
         self.control().closed.store(0, Relaxed);
         self.control().parked.store(0, Relaxed);
+        self.control().wants_room.store(0, Relaxed);
     }
 
-    /// Publishes a record: a short body in its slot, a longer one at `bulk_offset`.
+    /// Where the producer puts the body of record `number`: a short one in its slot, a longer one at `bulk_offset`.
     #[inline(always)]
-    pub(super) fn write(&mut self, number: u32, head: Head, body: &[u8], bulk_offset: usize) {
-        let slot = self.slot(number);
-        let place = match body.len() {
-            ..=UNCUT => slot.body.get().cast(),
-            length => self.span.at(bulk_offset, length).expect("bulk areas are inside the span"),
+    pub(super) fn body(&mut self, number: u32, length: usize, bulk_offset: usize) -> &mut [u8] {
+        let place = match length {
+            ..=UNCUT => self.slot(number).body.get().cast(),
+            _ => self.span.at(bulk_offset, length).expect("bulk areas are inside the span"),
         };
         // SAFETY: the place is in bounds, and the consumer has finished with it or the producer would not be here.
-        copy(unsafe { slice::from_raw_parts_mut(place, body.len()) }, body);
-        let words = head.to_words(body.len() as u16);
+        unsafe { slice::from_raw_parts_mut(place, length) }
+    }
+
+    /// Publishes a record whose [`body`](Self::body) is in place.
+    #[inline(always)]
+    pub(super) fn stamp(&mut self, number: u32, head: Head, length: usize, bulk_offset: usize) {
+        let (slot, words) = (self.slot(number), head.to_words(length as u16));
         slot.head[0].store(words[0], Relaxed);
         slot.head[1].store(words[1], Relaxed);
         // Pairs with the load in `read`.

@@ -3,8 +3,9 @@
 use super::memory::FIRST;
 use super::{LINE, Ring, SLOTS};
 use crate::INJECT_LIMIT;
-use crate::link::{Portion, UNCUT};
-use core::ops::Range;
+use crate::link::{Fill, Portion, UNCUT};
+use crate::memory::copy;
+use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::Ordering::Acquire;
 use flitwire_pkt::record::Head;
 
@@ -18,9 +19,20 @@ pub struct Producer {
     next: u32,
     /// The consumer's position when it was last read. It is read again only when the ring seems full.
     consumed: u32,
+    /// What `consumed` was when a write last found no room.
+    refused_at: Option<u32>,
     bulk: Bulk,
     /// For each slot, `bulk.written` after the last record in it that had a bulk body.
     bulk_ends: [u64; SLOTS],
+}
+
+/// What has become of a write that found no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It would fail again.
+    Stands,
+    /// It is worth another try.
+    Outdated,
 }
 
 /// A circular area for long bodies. Positions only grow; the size is a power of two.
@@ -31,6 +43,11 @@ struct Bulk {
 }
 
 impl Bulk {
+    /// Where in the span a position is.
+    fn offset(&self, position: u64) -> usize {
+        self.area.start + (position as usize & (self.area.len() - 1))
+    }
+
     /// The position for a body of `length` bytes that does not straddle the end, if that much is free.
     fn place(&self, length: usize) -> Option<u64> {
         let size = self.area.len() as u64;
@@ -45,7 +62,7 @@ impl Producer {
     pub fn new(ring: Ring) -> Self {
         ring.reset(FIRST);
         let bulk = Bulk { area: ring.own_bulk(), written: 0, freed: 0 };
-        Self { ring, next: FIRST, consumed: FIRST, bulk, bulk_ends: [0; SLOTS] }
+        Self { ring, next: FIRST, consumed: FIRST, refused_at: None, bulk, bulk_ends: [0; SLOTS] }
     }
 
     /// The ring that it writes to.
@@ -82,20 +99,55 @@ impl Producer {
         let has_room = |producer: &Self| producer.next.wrapping_sub(producer.consumed) < SLOTS as u32;
         if !has_room(self) {
             self.catch_up();
-            return has_room(self).then_some(());
+            return has_room(self).then_some(()).or_else(|| self.refuse());
         }
         Some(())
     }
 
     #[inline(always)]
     fn publish(&mut self, head: Head, body: &[u8], bulk_offset: usize) {
-        self.ring.write(self.next, head, body, bulk_offset);
+        copy(self.ring.body(self.next, body.len(), bulk_offset), body);
+        self.stamp(head, body.len(), bulk_offset);
+    }
+
+    #[inline(always)]
+    fn stamp(&mut self, head: Head, length: usize, bulk_offset: usize) {
+        self.ring.stamp(self.next, head, length, bulk_offset);
         self.next = self.next.wrapping_add(1);
+    }
+
+    fn piece_size(&self) -> usize {
+        PIECE.min(self.bulk.area.len() / 2)
+    }
+
+    /// Writes a record as [`Link::write_in_place`](crate::link::Link::write_in_place) does.
+    #[inline]
+    pub fn write_in_place(&mut self, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {
+        // The consumer is polling the slot's line, so a short body is made elsewhere and then copied in one go.
+        let (mut short, room) = ([0; UNCUT], self.piece_size().min(*room.end()));
+        let (head, length) = if room <= UNCUT {
+            self.await_slot()?;
+            fill(&mut short[..room])?
+        } else {
+            let start = self.find_room(room.next_multiple_of(LINE))?;
+            let place = self.ring.body(self.next, room, self.bulk.offset(start));
+            let (head, length) = fill(place)?;
+            let body = &place[..length];
+            if length > UNCUT {
+                self.occupy(start, length);
+                self.stamp(head, length, self.bulk.offset(start));
+                return Some(length);
+            }
+            copy(&mut short, body);
+            (head, length)
+        };
+        self.publish(head, &short[..length], 0);
+        Some(length)
     }
 
     #[inline(never)]
     fn write_long(&mut self, mut head: Head, body: &[u8], portion: Portion) -> Option<usize> {
-        let piece_size = if portion == Portion::Prefix { PIECE.min(self.bulk.area.len() / 2) } else { body.len() };
+        let piece_size = if portion == Portion::Prefix { self.piece_size() } else { body.len() };
         let mut written = 0;
         // A consumer that keeps up would otherwise hold the caller here for the whole of a huge body.
         for piece in body.chunks(piece_size).take(SLOTS / 4) {
@@ -118,20 +170,38 @@ impl Producer {
         self.await_slot()?;
         self.bulk.place(length).or_else(|| {
             self.catch_up();
-            self.bulk.place(length)
+            self.bulk.place(length).or_else(|| self.refuse())
         })
     }
 
+    #[cold]
+    fn refuse<T>(&mut self) -> Option<T> {
+        self.refused_at = Some(self.consumed);
+        None
+    }
+
+    /// Whether a write has found no room since the last call, and if so whether the consumer has moved on since.
+    pub fn take_refusal(&mut self) -> Option<Refusal> {
+        let refused_at = self.refused_at.take()?;
+        self.catch_up();
+        Some(if self.consumed == refused_at { Refusal::Stands } else { Refusal::Outdated })
+    }
+
     fn write_piece(&mut self, head: Head, piece: &[u8]) -> Option<()> {
-        let length = piece.len().next_multiple_of(LINE);
-        let start = self.find_room(length)?;
+        let start = self.find_room(piece.len().next_multiple_of(LINE))?;
         // The consumer reports its position promptly only for bodies that it reads from the bulk area.
         if piece.len() > UNCUT {
-            self.bulk.written = start + length as u64;
-            self.bulk_ends[self.next as usize % SLOTS] = self.bulk.written;
+            self.occupy(start, piece.len());
         }
-        self.publish(head, piece, self.bulk.area.start + (start as usize & (self.bulk.area.len() - 1)));
+        self.publish(head, piece, self.bulk.offset(start));
         Some(())
+    }
+
+    /// Notes that the next record has `length` bytes of the bulk area at `start`.
+    #[inline]
+    fn occupy(&mut self, start: u64, length: usize) {
+        self.bulk.written = start + length.next_multiple_of(LINE) as u64;
+        self.bulk_ends[self.next as usize % SLOTS] = self.bulk.written;
     }
 
     /// Frees what the consumer has finished with. A position that makes no sense frees nothing.

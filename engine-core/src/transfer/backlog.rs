@@ -70,6 +70,25 @@ impl<B: Buffer> Transfers<'_, B> {
         session.has_backlog() || session.account.is_low()
     }
 
+    /// A number that changes whenever [`serve`](Self::serve) ends an operation, or moves some bytes and leaves more.
+    pub fn pulse(&self) -> u64 {
+        let ended = self.operations.counts.total();
+        [ended.successes, ended.errors, self.strides, self.statistics.direct_bytes]
+            .into_iter()
+            .fold(0, u64::wrapping_add)
+    }
+
+    /// Whether an operation may be waiting for something that gives no signal: a peer that is copying its part of a
+    /// pull, or a layout that had nothing to pack.
+    pub fn needs_watching(&mut self) -> bool {
+        self.needy.iter().any(|peer| {
+            let session = &self.peers[peer].state;
+            let mut firsts =
+                [session.sends, session.streams, session.asking.queued].into_iter().filter_map(|list| list.first());
+            !session.pulls.is_empty() || firsts.any(|index| self.operations.all[index].buffer.layout().is_some())
+        })
+    }
+
     /// Short records go first. A queue that cannot go on, as for want of credit, holds up no other.
     fn write_backlog(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         self.finish_message(link, peer)?;
@@ -91,6 +110,7 @@ impl<B: Buffer> Transfers<'_, B> {
             if outcome.is_none() {
                 if self.position(peer, queue) != Some(before) {
                     self.peers[peer].state.turns.first = (turn + 1) % QUEUES.len();
+                    self.strides += 1;
                 }
                 self.finish_message(link, peer)?;
             }
@@ -104,7 +124,10 @@ impl<B: Buffer> Transfers<'_, B> {
         let session = &self.peers[peer].state;
         let operations = match queue {
             Queue::Answers => return session.answering.ready.first().map(|index| (index, self.answers.moved(index))),
-            Queue::Requests => session.asking.queued,
+            Queue::Requests => {
+                let index = session.asking.queued.first()?;
+                return Some((index, self.operations.all[index].moved.wrapping_add(session.asking.written)));
+            }
             Queue::Streams => session.streams,
             Queue::Sends => session.sends,
         };

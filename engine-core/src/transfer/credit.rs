@@ -15,6 +15,8 @@ pub(super) const FREE_BYTES: usize = 32;
 pub(super) const BASE: Amount = Amount { messages: 64, units: (32 << 10) / UNIT as u32 };
 /// The most that one peer is allowed to have in flight.
 const MOST: Amount = Amount { messages: 2048, units: (2 << 20) / UNIT as u32 };
+/// The most datagrams that wait for a receive, from all peers together, unless the pools are smaller.
+const DATAGRAMS: Amount = Amount { messages: 4096, units: (4 << 20) / UNIT as u32 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Amount {
@@ -66,10 +68,11 @@ impl Pools {
         }
     }
 
-    /// A store with room for everything that the pools and the peers' bases can promise.
+    /// A store with room for everything that the pools and the peers' bases can promise, and for datagrams.
     pub fn store<'m>(&self, arena: &mut Arena<'m>, peers: usize) -> super::Store<'m> {
         let most = |pool: &Pool| pool.size as usize + peers * pool.base as usize;
-        super::Store::new(arena, most(&self.messages), most(&self.units))
+        let (messages, units) = (DATAGRAMS.messages.min(self.messages.size), DATAGRAMS.units.min(self.units.size));
+        super::Store::new(arena, most(&self.messages), most(&self.units), Amount { messages, units })
     }
 }
 

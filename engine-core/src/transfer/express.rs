@@ -5,7 +5,7 @@
 //! Each call here either does the whole job or changes nothing, and then the general path does it.
 
 use super::credit::Amount;
-use super::operation::{Operation, Stage};
+use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
 use super::send::{ALWAYS_EAGER, message_head};
 use super::{Inbound, SHORT, Transfers};
@@ -13,7 +13,7 @@ use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{Buffer, Completion, Direction, Filter, Label, Level, PeerId, Tag, Token};
+use crate::{Buffer, Completion, Count, Counter, Direction, Filter, Label, Level, PeerId, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 struct Receive<B> {
@@ -61,6 +61,7 @@ impl<B> Success<B> {
             label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
             data: None,
             length: (summary >> Self::FLAG_BITS) as usize,
+            has_more: false,
             result: Ok(()),
         }
     }
@@ -72,6 +73,30 @@ pub(super) struct Express<B> {
     receives: Fifo<Receive<B>>,
     /// Earlier than every completion in the table.
     successes: Fifo<Success<B>>,
+    /// How many receives have left for the table.
+    shifted: u64,
+}
+
+impl<B> Express<B> {
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<Completion<B>> {
+        self.successes.pop().map(Success::into_completion)
+    }
+
+    pub fn has_completion(&self) -> bool {
+        let (popped, pushed) = self.successes.totals();
+        popped != pushed
+    }
+
+    /// The queues' positions tell how many operations have ended here, so counting takes no store of its own.
+    pub fn count(&self, counter: Counter) -> Count {
+        let received = self.receives.totals().0 - self.shifted;
+        Count::successes(match counter {
+            Counter::Send => self.successes.totals().1 - received,
+            Counter::Receive => received,
+            _ => 0,
+        })
+    }
 }
 
 /// Messages from one peer that arrive together.
@@ -123,12 +148,12 @@ impl<B: Buffer> Transfers<'_, B> {
         link: &mut impl Link,
         peer: PeerId,
         label: Label,
-        buffer: B,
+        mut buffer: B,
         token: Token,
     ) -> Result<(), B> {
         let can_complete =
             self.operations.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
-        let may_go = can_complete && buffer.len() <= ALWAYS_EAGER;
+        let may_go = can_complete && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
         if !may_go
             || self.write_now(link, peer.slot, message_head(label, &buffer), &buffer, Portion::Deferred).is_none()
         {
@@ -141,8 +166,9 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Posts a receive while no message is waiting for one, or hands the buffer back.
     #[inline(always)]
-    pub fn receive_express(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), B> {
-        if self.operations.room == 0 || !self.store.messages.is_empty() || self.express.receives.is_full() {
+    pub fn receive_express(&mut self, filter: Filter, mut buffer: B, token: Token) -> Result<(), B> {
+        let can_post = self.operations.room > 0 && self.store.messages.is_empty() && !self.express.receives.is_full();
+        if !can_post || buffer.layout().is_some() {
             return Err(buffer);
         }
         if filter
@@ -216,6 +242,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Moves the oldest receive in the queue to the table; `None` if there is none.
     pub(super) fn shift_to_table(&mut self) -> Option<()> {
         let Receive { buffer, token, pattern } = self.express.receives.pop()?;
+        self.express.shifted += 1;
         let index = self.enter_receive(pattern, buffer, token);
         self.post_in_table(index);
         Some(())
@@ -241,17 +268,9 @@ impl<B: Buffer> Transfers<'_, B> {
             stage: Stage::Posted,
             level: Level::default(),
             has_data: false,
-            is_silent: false,
+            report: Report::Always,
+            counter: Counter::Receive,
+            role: Role::None,
         })
-    }
-
-    #[inline(always)]
-    pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let completion = match self.express.successes.pop() {
-            Some(success) => success.into_completion(),
-            None => self.operations.next_completion()?,
-        };
-        self.operations.room += 1;
-        Some(completion)
     }
 }

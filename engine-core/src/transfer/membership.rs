@@ -7,7 +7,7 @@ use super::store::{Content, Stored};
 use super::{Inbound, Session, Transfers};
 use crate::link::{Link, PullTarget, Slot};
 use crate::peers::Status;
-use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route};
+use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route, SendOptions, Service};
 use flitwire_pkt::Address;
 
 /// Keeps the cost of a round of checks the same however many peers there are.
@@ -50,7 +50,14 @@ impl<B: Buffer> Transfers<'_, B> {
         if self.peers.is_full() {
             return Err(Error::LimitReached(Limit::Peers));
         }
-        Ok(self.peers.add(address, route))
+        let slot = self.peers.add(address, route);
+        self.choose_path(slot);
+        Ok(slot)
+    }
+
+    pub(super) fn choose_path(&mut self, slot: Slot) {
+        let is_plain = self.service == Service::Reliable && self.defaults == SendOptions::default();
+        self.peers[slot].is_express = is_plain && self.peers[slot].route == Route::Local;
     }
 
     /// A server need not remove the callers that it never inserted. They stay until their slots are needed, so that
@@ -166,12 +173,17 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         let Session { unconfirmed, waiting, replies, pulls, streams, sends, asking, answering, .. } = session;
         self.answers.clear(answering);
-        let (unanswered, requests) = (&mut asking.unanswered, &mut asking.queued);
-        for list in [unconfirmed, waiting, replies, pulls, streams, sends, unanswered, requests] {
+        let accesses = [&mut asking.unanswered, &mut asking.queued].map(core::mem::take);
+        for list in [unconfirmed, waiting, replies, pulls, streams, sends] {
             while let Some(index) = list.pop(&mut self.operations.all) {
                 let operation = &self.operations.all[index];
                 let has_all = operation.stage == Stage::Replying && operation.moved == operation.wanted();
                 if has_all { self.operations.end(index) } else { self.operations.fail(index, Failure::PeerLost(cause)) }
+            }
+        }
+        for mut list in accesses {
+            while let Some(index) = list.pop(&mut self.operations.all) {
+                self.end_access(index, Err(Failure::PeerLost(cause)));
             }
         }
         self.end_directed_receives(slot, cause);
@@ -194,7 +206,7 @@ impl<B: Buffer> Transfers<'_, B> {
             if is_unwanted(&self.store.messages.content(message).content)
                 && let (_, Stored { content: Content::Long(chain), .. }) = self.release(message)
             {
-                self.store.drain(&chain, &mut []);
+                self.store.drain(&chain, |_, _| {});
             }
         }
     }

@@ -6,21 +6,31 @@
 
 mod access;
 mod backlog;
+mod consume;
 mod credit;
+mod datagram;
 mod events;
 mod express;
+mod gather;
+mod inject;
 mod membership;
+mod multi_receive;
 mod operation;
 mod posting;
 mod probe;
+mod queues;
 mod receipt;
 mod receive;
 mod rendezvous;
 mod send;
 mod store;
 
-pub use access::Verb;
+pub use access::{Page, Paging, Scope, Verb};
+pub use consume::Body;
+pub(crate) use consume::Consumer;
 pub use events::PeerEvent;
+pub(crate) use inject::{InPlace, Injected};
+pub(crate) use operation::Report;
 pub use probe::{Arrival, Claim};
 pub(crate) use send::message_head;
 
@@ -29,7 +39,7 @@ use crate::matching::Posted;
 use crate::memory::{Arena, FixedVec, Index, Links, List, WorkList};
 use crate::peers::Peers;
 use crate::regions::Regions;
-use crate::{Buffer, Cause, Error, Limit, Limits};
+use crate::{Buffer, Cause, Error, Limit, Limits, SendOptions, Service};
 use credit::{Account, Amount, Pools};
 use flitwire_pkt::Address;
 use flitwire_pkt::record::{Head, Kind};
@@ -108,6 +118,11 @@ pub(crate) struct Transfers<'m, B> {
     answers: access::Answers<'m>,
     pools: Pools,
     last_checked: Slot,
+    /// How often a queue has written some of what it holds and left the rest.
+    strides: u64,
+    service: Service,
+    /// The options of an operation that is given none.
+    pub defaults: SendOptions,
     own: Address,
 }
 
@@ -131,12 +146,20 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             store: pools.store(arena, limits.peers),
             pools,
             last_checked: Slot(0),
+            strides: 0,
+            service: Service::default(),
+            defaults: SendOptions::default(),
             own: *own,
         }
     }
 
     pub fn address(&self) -> &Address {
         &self.own
+    }
+
+    pub fn configure(&mut self, service: Service, defaults: SendOptions) {
+        (self.service, self.defaults) = (service, defaults);
+        self.peers.slots().for_each(|slot| self.choose_path(slot));
     }
 
     fn check_room(&self) -> Result<(), Error> {
@@ -152,6 +175,17 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         }
     }
 
+    /// Splits off the first of several records; `None` at their end, or if the peer has broken the protocol.
+    #[inline(always)]
+    fn next_record<'a>(&mut self, peer: Slot, records: &'a [u8]) -> Option<(Head, &'a [u8], &'a [u8])> {
+        records.first().filter(|&&kind| kind != Kind::PADDING.0)?;
+        let record = Head::split(records);
+        if record.is_none() {
+            self.refuse(peer);
+        }
+        record
+    }
+
     #[cold]
     fn refuse(&mut self, peer: Slot) {
         self.statistics.malformed += 1;
@@ -165,6 +199,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
         match (session.inbound, head.kind()) {
             (Inbound::Closed, _) => return Some(()),
             (_, Kind::MORE) => return self.continuation(peer, body),
+            (_, Kind::DATAGRAM) => return self.datagram(peer, head, body),
             (Inbound::Receive(_) | Inbound::Stored(_), _) => return None,
             _ => (session.inbound, session.wants_receipt) = (Inbound::Between, head.wants_receipt()),
         }
@@ -206,10 +241,7 @@ impl<B: Buffer> Handler for Transfers<'_, B> {
     fn records(&mut self, peer: Slot, mut records: &[u8]) {
         loop {
             records = self.records_express(peer, records);
-            if records.first().is_none_or(|&kind| kind == Kind::PADDING.0) {
-                return;
-            }
-            let Some((head, body, rest)) = Head::split(records) else { return self.refuse(peer) };
+            let Some((head, body, rest)) = self.next_record(peer, records) else { return };
             self.any_record(peer, head, body);
             records = rest;
         }

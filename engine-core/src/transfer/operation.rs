@@ -1,9 +1,11 @@
 //! Sends and receives in flight, and the queue of those that have ended.
 
+use super::access::Access;
+use crate::counter::Counts;
 use crate::link::Ticket;
 use crate::matching::{Envelope, Pattern, Posting};
-use crate::memory::{Arena, FixedVec, Index, List, Slab, copy, prefetch};
-use crate::{Buffer, Completion, Direction, Failure, Label, Level, PeerId, Token};
+use crate::memory::{Arena, FixedVec, Index, List, Slab, prefetch};
+use crate::{Buffer, Completion, Counter, Direction, Failure, Label, Level, PeerId, Queue, Token, layout};
 use flitwire_pkt::record::Exposure;
 
 /// Where an operation is. Each stage has its list, named here by the field of `Session` that holds it.
@@ -13,6 +15,8 @@ pub(super) enum Stage {
     Queued,
     /// One of which a part is written: first in the same list.
     Writing,
+    /// An access between two of its requests: likewise.
+    Stepping,
     /// A send that waits for its receiver: `waiting`.
     Offered,
     /// A send whose receiver has asked for its bytes: `streams`.
@@ -37,6 +41,31 @@ pub(super) enum Stage {
     Failed,
 }
 
+/// When an operation has a completion.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Report {
+    Always,
+    Failure,
+    /// It is not counted either.
+    Never,
+}
+
+impl Report {
+    #[inline(always)]
+    pub fn unless(is_silent: bool) -> Self {
+        if is_silent { Self::Failure } else { Self::Always }
+    }
+}
+
+/// An operation's part in a multi-receive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    None,
+    /// It is the one that was posted. Until its last message comes, its `length` is the least that it must have left.
+    Whole,
+    Piece,
+}
+
 /// Only plain words, which are written and read one by one. A copy of several at once would have to wait for every
 /// store before it, those to a ring included.
 pub(super) struct Operation<B> {
@@ -57,17 +86,18 @@ pub(super) struct Operation<B> {
     pub level: Level,
     /// Its [`Details`] hold completion data.
     pub has_data: bool,
-    /// It ends with no completion.
-    pub is_silent: bool,
+    pub report: Report,
+    pub counter: Counter,
+    pub role: Role,
 }
 
 impl<B: Buffer> Operation<B> {
-    /// A send or an access of the whole buffer, about to be queued.
+    /// An operation on the whole buffer that has not begun, and that counts as a send.
     #[inline(always)]
-    pub fn outgoing(direction: Direction, peer: PeerId, label: Label, buffer: B, token: Token) -> Self {
+    pub fn new(direction: Direction, peer: PeerId, label: Label, buffer: B, token: Token) -> Self {
         let envelope = Envelope::new(peer.slot, label);
         Self {
-            length: buffer.len(),
+            length: buffer.size(),
             buffer,
             token,
             envelope,
@@ -78,24 +108,31 @@ impl<B: Buffer> Operation<B> {
             stage: Stage::Queued,
             level: Level::default(),
             has_data: false,
-            is_silent: false,
+            report: Report::Always,
+            counter: Counter::Send,
+            role: Role::None,
         }
     }
 
     /// How much of the message fits the buffer.
     #[inline(always)]
     pub fn wanted(&self) -> usize {
-        self.length.min(self.buffer.len())
+        self.length.min(self.buffer.size())
+    }
+
+    #[inline(always)]
+    fn is_truncated(&self) -> bool {
+        self.direction == Direction::Receive && self.wanted() < self.length
     }
 
     /// Takes the message's next bytes, dropping what does not fit.
     #[inline(always)]
     pub fn fill(&mut self, bytes: &[u8]) {
-        if let Some(room) = self.buffer.get_mut(self.moved..) {
+        if let Some(room) = self.buffer.size().checked_sub(self.moved) {
             if self.length >= prefetch::LIKELY_COLD {
-                prefetch::ahead(room, bytes.len());
+                prefetch::ahead(self.buffer.get(self.moved..).unwrap_or_default(), bytes.len());
             }
-            copy(room, &bytes[..bytes.len().min(room.len())]);
+            layout::unpack(&mut self.buffer, self.moved, &bytes[..bytes.len().min(room)]);
         }
         self.moved += bytes.len();
     }
@@ -117,8 +154,10 @@ pub(super) struct Details {
     pub source: Exposure,
     /// How many bytes a streaming send was asked for.
     pub requested: usize,
-    /// What an access asks.
-    pub request: Option<super::access::Request>,
+    pub access: Option<Access>,
+    /// How many pieces of a multi-receive have not ended, and the multi-receive that a piece is of.
+    pieces: u32,
+    whole: Index,
     /// Why it failed.
     failure: Option<Failure>,
     data: u64,
@@ -128,13 +167,25 @@ pub(super) struct Operations<'m, B> {
     pub all: Slab<'m, Operation<B>>,
     /// How many more may be accepted, counting those that are outside the table.
     pub room: usize,
+    /// Those of the express path are not in them.
+    pub counts: Counts,
     ended: List,
+    /// Ended, and passed over by a read of the other queue.
+    aside: [List; 2],
     details: FixedVec<'m, Details>,
 }
 
 impl<'m, B: Buffer> Operations<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
-        Self { all: Slab::new(arena, capacity), room: capacity, ended: List::default(), details: arena.vec(capacity) }
+        let (all, details) = (Slab::new(arena, capacity), arena.vec(capacity));
+        Self {
+            all,
+            room: capacity,
+            counts: Counts::default(),
+            ended: List::default(),
+            aside: Default::default(),
+            details,
+        }
     }
 
     #[inline(always)]
@@ -148,6 +199,11 @@ impl<'m, B: Buffer> Operations<'m, B> {
         &mut self.details[index as usize]
     }
 
+    #[inline(always)]
+    pub fn access(&mut self, index: Index) -> &mut Access {
+        self.details[index as usize].access.as_mut().expect("an access has its details")
+    }
+
     /// Gives an operation that is in no list its next stage, and puts it in that stage's list.
     #[inline(always)]
     pub fn advance(&mut self, index: Index, stage: Stage, list: &mut List) {
@@ -155,29 +211,77 @@ impl<'m, B: Buffer> Operations<'m, B> {
         list.push(&mut self.all, index);
     }
 
-    /// Queues the completion of an operation that is in no list.
+    /// Ends an operation that is in no list.
     #[inline(always)]
     pub fn end(&mut self, index: Index) {
-        self.conclude(index, Stage::Ended);
-    }
-
-    #[inline(always)]
-    fn conclude(&mut self, index: Index, stage: Stage) {
-        let operation = &mut self.all[index];
-        operation.stage = stage;
-        if operation.is_silent { self.forget(index) } else { self.ended.push(&mut self.all, index) }
-    }
-
-    #[cold]
-    fn forget(&mut self, index: Index) {
-        self.all.remove(index);
-        self.room += 1;
+        self.finish(index, Stage::Ended);
     }
 
     /// Likewise, with a failure.
     pub fn fail(&mut self, index: Index, failure: Failure) {
         self.details(index).failure = Some(failure);
-        self.conclude(index, Stage::Failed);
+        self.finish(index, Stage::Failed);
+    }
+
+    #[inline(always)]
+    pub fn conclude(&mut self, index: Index, outcome: Result<(), Failure>) {
+        match outcome {
+            Ok(()) => self.end(index),
+            Err(failure) => self.fail(index, failure),
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, index: Index, stage: Stage) {
+        let operation = &mut self.all[index];
+        operation.stage = stage;
+        if operation.role == Role::None { self.report(index) } else { self.finish_in_multi_receive(index) }
+    }
+
+    /// Counts an operation that has ended, and queues its completion if it has one.
+    #[inline(always)]
+    fn report(&mut self, index: Index) {
+        let operation = &self.all[index];
+        let (report, is_success) = (operation.report, operation.stage == Stage::Ended && !operation.is_truncated());
+        if report != Report::Never {
+            self.counts[operation.counter].tally(is_success);
+        }
+        if report == Report::Always || report == Report::Failure && !is_success {
+            self.ended.push(&mut self.all, index);
+        } else {
+            self.forget(index);
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, index: Index) {
+        self.all.remove(index);
+        self.room += 1;
+    }
+
+    pub fn make_whole(&mut self, index: Index, longest: usize) {
+        (self.all[index].role, self.all[index].length) = (Role::Whole, longest);
+        self.details(index).pieces = 0;
+    }
+
+    pub fn adopt(&mut self, whole: Index, piece: Index) {
+        self.all[piece].role = Role::Piece;
+        self.details(piece).whole = whole;
+        self.details(whole).pieces += 1;
+    }
+
+    /// The whole is reported after all its pieces, so that its completion frees the whole buffer.
+    #[inline(never)]
+    fn finish_in_multi_receive(&mut self, index: Index) {
+        let mut whole = index;
+        if self.all[index].role == Role::Piece {
+            whole = self.details(index).whole;
+            self.details(whole).pieces -= 1;
+            self.report(index);
+        }
+        if self.details(whole).pieces == 0 && matches!(self.all[whole].stage, Stage::Ended | Stage::Failed) {
+            self.report(whole);
+        }
     }
 
     #[inline(always)]
@@ -193,18 +297,53 @@ impl<'m, B: Buffer> Operations<'m, B> {
         }
     }
 
+    pub fn has_completion(&self) -> bool {
+        self.has_ended() || self.aside.iter().any(|list| !list.is_empty())
+    }
+
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let index = self.ended.pop(&mut self.all)?;
+        let [sends, receives] = &mut self.aside;
+        let all = &mut self.all;
+        let index = self.ended.pop(all).or_else(|| sends.pop(all)).or_else(|| receives.pop(all))?;
+        Some(self.completion(index))
+    }
+
+    #[inline]
+    pub fn next_set_aside(&mut self, queue: Queue) -> Option<Completion<B>> {
+        self.aside[queue as usize].pop(&mut self.all).map(|index| self.completion(index))
+    }
+
+    #[inline]
+    pub fn next_ended_in(&mut self, queue: Queue) -> Option<Completion<B>> {
+        loop {
+            let index = self.ended.pop(&mut self.all)?;
+            if self.all[index].direction.queue() == queue {
+                return Some(self.completion(index));
+            }
+            self.set_aside(index);
+        }
+    }
+
+    /// Keeps an operation that has ended, and is in no list, for a read of its own queue.
+    pub fn set_aside(&mut self, index: Index) {
+        self.aside[self.all[index].direction.queue() as usize].push(&mut self.all, index);
+    }
+
+    /// Takes an operation that has ended, and is in no list, out of the table.
+    #[inline(always)]
+    fn completion(&mut self, index: Index) -> Completion<B> {
         let (operation, data) = (&self.all[index], self.data(index));
         let failure = if operation.stage == Stage::Failed { self.details[index as usize].failure } else { None };
-        let (length, result) = match (failure, operation.wanted()) {
-            (Some(failure), _) => (0, Err(failure)),
-            (_, wanted) if wanted < operation.length => (wanted, Err(Failure::Truncated { sent: operation.length })),
-            (_, wanted) => (wanted, Ok(())),
+        let (length, result) = match failure {
+            Some(failure) => (0, Err(failure)),
+            None if operation.is_truncated() => {
+                (operation.wanted(), Err(Failure::Truncated { sent: operation.length }))
+            }
+            None => (operation.length, Ok(())),
         };
-        let Operation { token, envelope, peer, direction, .. } = *operation;
-        let buffer = self.all.remove(index).buffer;
-        Some(Completion { token, buffer, direction, peer, label: envelope.label(), data, length, result })
+        let Operation { token, envelope, peer, direction, role, .. } = *operation;
+        let (buffer, label, has_more) = (self.all.remove(index).buffer, envelope.label(), role == Role::Piece);
+        Completion { token, buffer, direction, peer, label, data, length, has_more, result }
     }
 }

@@ -2,7 +2,7 @@
 //! the peer that it names, and by its token.
 
 use super::Transfers;
-use super::operation::Stage;
+use super::operation::{Operation, Stage};
 use crate::matching::{Envelope, Posting};
 use crate::memory::{Arena, FixedVec, Index, Key, Links, List, Table};
 use crate::{Buffer, Failure, Token};
@@ -44,6 +44,12 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
+    /// The same, behind every receive that has been posted.
+    pub(super) fn post_last_in_table(&mut self, index: Index) {
+        self.empty_express_receives();
+        self.post_in_table(index);
+    }
+
     /// Forgets a receive that has just left `posted`.
     #[inline]
     fn unlist(&mut self, index: Index) {
@@ -56,16 +62,36 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
-    /// Takes the earliest receive that accepts `envelope`, wherever it is, and gives its index in the table.
-    #[inline]
-    pub(super) fn take_posted(&mut self, envelope: Envelope) -> Option<Index> {
+    /// The index in the table of the earliest receive that accepts `envelope`, wherever that is now. It leaves
+    /// `posted` unless `stays` holds for it.
+    #[inline(always)]
+    fn find_posted(&mut self, envelope: Envelope, mut stays: impl FnMut(&mut Operation<B>) -> bool) -> Option<Index> {
         loop {
-            if let Some(index) = self.posted.take(&mut self.operations.all, envelope) {
-                self.unlist(index);
+            if let Some(index) = self.posted.take(&mut self.operations.all, envelope, &mut stays) {
                 return Some(index);
             }
             self.shift_to_table()?;
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_posted(&mut self, envelope: Envelope) -> bool {
+        self.find_posted(envelope, |_| true).is_some()
+    }
+
+    /// Takes the receive, or the piece of a multi-receive, for a message of `length` bytes.
+    #[inline]
+    pub(super) fn take_posted(&mut self, envelope: Envelope, length: usize) -> Option<Index> {
+        let (mut piece, room) = (None, self.operations.room);
+        let index = self.find_posted(envelope, |receive| {
+            piece = receive.cut_piece(length, room);
+            piece.is_some()
+        })?;
+        if let Some(buffer) = piece {
+            return Some(self.admit_piece(index, buffer));
+        }
+        self.unlist(index);
+        Some(index)
     }
 
     /// Ends a receive that is posted.

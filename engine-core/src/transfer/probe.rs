@@ -1,9 +1,10 @@
 //! Looking at unexpected messages before receiving them, and setting one aside so that no receive can match it.
 
 use super::Transfers;
+use super::operation::Report;
 use crate::matching::Pattern;
 use crate::memory::Index;
-use crate::{Buffer, Error, Filter, Label, PeerId, Refused, Token};
+use crate::{Buffer, Error, Filter, Label, PeerId, ReceiveOptions, Refused, Token};
 
 /// What is known of a message that waits for a receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +43,14 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
-        Ok(self.find_stored(filter)?.map(|message| {
-            self.store.messages.withdraw(message);
-            self.claims += 1;
-            self.store.messages.content(message).claim = self.claims;
-            Claim { arrival: self.describe(message), message, number: self.claims }
-        }))
+        Ok(self.find_stored(filter)?.map(|message| self.set_aside(message)))
+    }
+
+    pub(super) fn set_aside(&mut self, message: Index) -> Claim {
+        self.store.messages.withdraw(message);
+        self.claims += 1;
+        self.store.messages.content(message).claim = self.claims;
+        Claim { arrival: self.describe(message), message, number: self.claims }
     }
 
     /// An error if there is none and none can come.
@@ -58,15 +61,15 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
-    fn describe(&mut self, message: Index) -> Arrival {
+    pub(super) fn describe(&mut self, message: Index) -> Arrival {
         let envelope = self.store.messages.envelope(message);
         let stored = self.store.messages.content(message);
         let (length, data) = (stored.content.length(), stored.data);
         Arrival { peer: self.peers.id(envelope.peer()), label: envelope.label(), length, data }
     }
 
-    pub fn receive_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        if let Err(error) = self.check_claim(claim) {
+    pub fn receive_claimed(&mut self, claim: Claim, mut buffer: B, token: Token) -> Result<(), Refused<B>> {
+        if let Err(error) = self.check_claim(claim).and(ReceiveOptions::default().check(&mut buffer)) {
             return Err(Refused { error, buffer });
         }
         let index = self.admit_receive(claim.pattern(), buffer, token);
@@ -78,7 +81,7 @@ impl<B: Buffer> Transfers<'_, B> {
     pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
         self.check_claim(claim)?;
         let index = self.admit_receive(claim.pattern(), B::default(), Token::default());
-        self.operations.all[index].is_silent = true;
+        self.operations.all[index].report = Report::Never;
         self.take_stored(index, claim.message);
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! Receiving: posting a receive, and taking in messages that were sent at once.
 
 use super::credit::{Amount, FREE_BYTES};
-use super::operation::{Operation, Stage};
-use super::store::{Content, Stored};
+use super::operation::{Operation, Report, Stage};
+use super::store::{Budget, Content, Stored};
 use super::{Inbound, Transfers};
 use crate::link::Slot;
 use crate::matching::{Envelope, Pattern};
 use crate::memory::Index;
-use crate::{Buffer, Filter, Label, Refused, Tag, Token};
+use crate::{Buffer, Error, Filter, Label, Mistake, ReceiveOptions, Refused, Tag, Token, layout};
 use flitwire_pkt::record::Head;
 
 /// The envelope of a `MESSAGE` or an `OFFER`.
@@ -16,21 +16,48 @@ pub(super) fn envelope_of(peer: Slot, head: Head) -> Envelope {
     Envelope::new(peer, if head.is_tagged() { Label::Tagged(Tag(head.word())) } else { Label::Untagged })
 }
 
+impl ReceiveOptions {
+    /// Whether `buffer` will do for such a receive.
+    #[inline(always)]
+    pub(super) fn check(self, buffer: &mut impl Buffer) -> Result<(), Error> {
+        match self.longest {
+            Some(_) if buffer.layout().is_some() => Err(Error::Invalid(Mistake::Scattered)),
+            Some(longest) if !(1..=buffer.len()).contains(&longest) => Err(Error::Invalid(Mistake::MultiReceive)),
+            _ if layout::can_unpack(buffer) => Ok(()),
+            _ => Err(Error::Invalid(Mistake::SendOnly)),
+        }
+    }
+}
+
 impl<B: Buffer> Transfers<'_, B> {
     /// Posts a receive whose source, if it names one, is a valid id.
-    pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        match self.check_room().and_then(|()| self.find_stored(filter)) {
-            Ok(Some(message)) => {
-                let index = self.admit_receive(filter.pattern(), buffer, token);
-                self.take_stored(index, message);
-            }
-            Ok(None) => self.post_behind(filter.pattern(), buffer, token),
+    #[inline(always)]
+    pub fn receive(
+        &mut self,
+        filter: Filter,
+        mut buffer: B,
+        token: Token,
+        options: ReceiveOptions,
+    ) -> Result<(), Refused<B>> {
+        let found = match self.check_room().and(options.check(&mut buffer)).and_then(|()| self.find_stored(filter)) {
+            Ok(found) => found,
             Err(error) => return Err(Refused { error, buffer }),
+        };
+        if found.is_none() && options == ReceiveOptions::default() {
+            self.post_behind(filter.pattern(), buffer, token);
+            return Ok(());
+        }
+        let index = self.admit_receive(filter.pattern(), buffer, token);
+        self.operations.all[index].report = Report::unless(options.is_silent);
+        match (options.longest, found) {
+            (Some(longest), _) => self.start_multi_receive(index, filter, longest),
+            (None, Some(message)) => self.take_stored(index, message),
+            (None, None) => self.post_last_in_table(index),
         }
         Ok(())
     }
 
-    /// Takes room for a receive that will not have to wait, and puts it in the table.
+    /// Takes room for a receive, and puts it in the table.
     pub(super) fn admit_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
         self.operations.room -= 1;
         self.enter_receive(pattern, buffer, token)
@@ -72,8 +99,9 @@ impl<B: Buffer> Transfers<'_, B> {
         match content {
             Content::Short { length, bytes } => self.pair(index, envelope, length.into()).fill(&bytes[..length.into()]),
             Content::Long(chain) => {
-                self.pair(index, envelope, chain.length).moved = chain.stored;
-                self.store.drain(&chain, &mut self.operations.all[index].buffer);
+                self.pair(index, envelope, chain.length);
+                let receive = &mut self.operations.all[index];
+                self.store.drain(&chain, |_, part| receive.fill(part));
             }
             Content::Offered { ticket, offer } => return self.take_offer(index, envelope, ticket, offer),
         }
@@ -100,7 +128,7 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         self.charge(peer, Amount::for_message(length))?;
         let data = self.data_of(peer, head);
-        let Some(index) = self.take_posted(envelope) else {
+        let Some(index) = self.take_posted(envelope, length) else {
             return self.store_message(envelope, length, body, data);
         };
         self.operations.set_data(index, data);
@@ -111,15 +139,18 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(never)]
     fn store_message(&mut self, envelope: Envelope, length: usize, body: &[u8], data: Option<u64>) -> Option<()> {
-        let message = self.keep(envelope, Content::for_message(length, body), data);
+        let message = self.keep(envelope, Content::for_message(length, body), data, Budget::Credit);
         self.append_stored(envelope.peer(), message, body)
     }
 
     /// Keeps a message or an offer until a receive wants it.
-    pub(super) fn keep(&mut self, envelope: Envelope, content: Content, data: Option<u64>) -> Index {
-        let session = &mut self.peers[envelope.peer()].state;
-        session.account.hold(content.cost());
-        let message = self.store.messages.add(envelope, Stored { content, data, claim: 0 });
+    pub(super) fn keep(&mut self, envelope: Envelope, content: Content, data: Option<u64>, budget: Budget) -> Index {
+        let (session, room) = (&mut self.peers[envelope.peer()].state, &mut self.store.datagram_room);
+        match budget {
+            Budget::Credit => session.account.hold(content.cost()),
+            Budget::Datagrams => *room = room.checked_sub(content.cost()).expect("there is room for the datagram"),
+        }
+        let message = self.store.messages.add(envelope, Stored { content, data, claim: 0, budget });
         session.stored.push(&mut self.store.links, message);
         message
     }
@@ -128,7 +159,12 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn release(&mut self, message: Index) -> (Envelope, Stored) {
         let (envelope, stored) = self.store.messages.remove(message);
         let session = &mut self.peers[envelope.peer()].state;
-        session.account.release(stored.content.cost());
+        match stored.budget {
+            Budget::Credit => session.account.release(stored.content.cost()),
+            Budget::Datagrams => {
+                self.store.datagram_room = self.store.datagram_room.saturating_add(stored.content.cost())
+            }
+        }
         session.stored.remove(&mut self.store.links, message);
         (envelope, stored)
     }

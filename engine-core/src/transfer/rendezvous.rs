@@ -4,11 +4,12 @@
 //! the sender streams `DATA`.
 
 use super::credit::Amount;
+use super::gather::write_prefix;
 use super::operation::{Details, Operation, Stage};
 use super::receipt::head_at;
 use super::receive::envelope_of;
 use super::send::labelled;
-use super::store::Content;
+use super::store::{Budget, Content};
 use super::{Inbound, Transfers};
 use crate::Buffer;
 use crate::link::{Link, Portion, Pull, Pulled, Slot, Ticket};
@@ -27,8 +28,8 @@ impl<B: Buffer> Transfers<'_, B> {
         let (session, send) = (&mut self.peers[peer].state, &self.operations.all[index]);
         let left = session.credit.checked_sub(Amount::ENVELOPE)?;
         let offer = Offer { length: (send.length as u64).into(), source: link.expose(peer, &send.buffer) };
-        let head = labelled(Kind::OFFER, index, send.envelope.label());
-        let head = session.annotate(link, peer, head, self.operations.data(index))?;
+        let head = labelled(Kind::OFFER, index, send.envelope.label()).with_data_if(send.has_data);
+        session.note(link, peer, self.operations.data(index))?;
         link.write(peer, head, offer.as_bytes(), Portion::Whole)?;
         session.credit = left;
         session.sends.pop(&mut self.operations.all);
@@ -65,11 +66,11 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Writes the bytes of accepted offers; `None` if some are left.
     pub(super) fn write_streams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         while let Some(index) = self.peers[peer].state.streams.first() {
-            let Details { ticket, requested: wanted, .. } = *self.operations.details(index);
+            let &mut Details { ticket, requested: wanted, .. } = self.operations.details(index);
             let send = &mut self.operations.all[index];
             if send.moved < wanted {
                 let head = head_at(send.level, Head::new(Kind::DATA, ticket.0, send.moved as u64));
-                send.moved += link.write(peer, head, &send.buffer[send.moved..wanted], Portion::Prefix)?;
+                send.moved += write_prefix(link, peer, head, &mut send.buffer, send.moved..wanted)?;
             }
             if send.moved < wanted {
                 return None;
@@ -87,15 +88,16 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn offer(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
         let (envelope, ticket) = (envelope_of(peer, head), Ticket(head.argument()));
         let offer = Offer::read_from_bytes(body).ok()?;
-        self.peers[peer].state.account.expect(offer.length.get().try_into().ok()?);
+        let length = offer.length.get().try_into().ok()?;
+        self.peers[peer].state.account.expect(length);
         self.charge(peer, Amount::ENVELOPE)?;
         let data = self.data_of(peer, head);
-        match self.take_posted(envelope) {
+        match self.take_posted(envelope, length) {
             Some(index) => {
                 self.operations.set_data(index, data);
                 self.take_offer(index, envelope, ticket, offer);
             }
-            None => _ = self.keep(envelope, Content::Offered { ticket, offer }, data),
+            None => _ = self.keep(envelope, Content::Offered { ticket, offer }, data, Budget::Credit),
         }
         Some(())
     }
@@ -117,7 +119,7 @@ impl<B: Buffer> Transfers<'_, B> {
             let Details { ticket, source, .. } = *self.operations.details(index);
             let receive = &mut self.operations.all[index];
             let (offset, wanted) = (receive.moved, receive.wanted());
-            if offset < wanted {
+            if offset < wanted && receive.buffer.layout().is_none() {
                 #[allow(unsafe_code)]
                 // SAFETY: a `Buffer`'s bytes stay put. This receive stays first in `pulls`, its bytes untouched, until
                 // the link gives something other than `Pending` or `disconnect` has decided the buffer's fate.

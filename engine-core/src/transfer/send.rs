@@ -1,13 +1,12 @@
 //! Sending: straight to the link when it has room, else through the peer's queue.
 
 use super::credit::Amount;
+use super::gather::write_prefix;
 use super::operation::{Operation, Stage};
 use super::receipt::head_at;
 use super::{Session, Transfers};
 use crate::link::{Link, Portion, Slot};
-use crate::{
-    Buffer, Direction, Error, INJECT_LIMIT, InjectOptions, Label, Limit, PeerId, Refused, SendOptions, Tag, Token,
-};
+use crate::{Buffer, Direction, Error, Label, Level, Mistake, PeerId, Refused, SendOptions, Service, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 /// No link would rather offer a message this short.
@@ -37,16 +36,15 @@ pub(crate) fn message_head(label: Label, message: &[u8]) -> Head {
 }
 
 impl Session {
-    /// Gives `head` its completion data, if it has any; `None` if the link has no room. A peer remembers the last
-    /// value, so a sender that always gives the same one, as MPI does its rank, pays for it once.
-    #[inline]
-    pub(super) fn annotate(&mut self, link: &mut impl Link, peer: Slot, head: Head, data: Option<u64>) -> Option<Head> {
-        let Some(data) = data else { return Some(head) };
-        if self.note_sent != data {
+    /// Tells the peer the next record's completion data, if it has any; `None` if the link has no room. A peer
+    /// remembers the last value, so a sender that always gives the same one, as MPI does its rank, pays for it once.
+    #[inline(always)]
+    pub(super) fn note(&mut self, link: &mut impl Link, peer: Slot, data: Option<u64>) -> Option<()> {
+        if let Some(data) = data.filter(|&data| data != self.note_sent) {
             link.write(peer, Head::new(Kind::NOTE, 0, data), &[], Portion::Deferred)?;
             self.note_sent = data;
         }
-        Some(head.with_data())
+        Some(())
     }
 }
 
@@ -69,34 +67,6 @@ impl<B: Buffer> Transfers<'_, B> {
         Some(())
     }
 
-    pub fn inject(
-        &mut self,
-        link: &mut impl Link,
-        peer: Slot,
-        label: Label,
-        message: &[u8],
-        options: InjectOptions,
-    ) -> Result<(), Error> {
-        if message.len() > INJECT_LIMIT {
-            return Err(Error::LimitReached(Limit::InjectSize));
-        }
-        self.connect(link, peer)?;
-        // A queued send may be half written, and no note can go in the middle of it.
-        let session = &mut self.peers[peer].state;
-        let head =
-            session.sends.is_empty().then(|| session.annotate(link, peer, message_head(label, message), options.data));
-        let portion = if options.has_more { Portion::Deferred } else { Portion::Whole };
-        let written = head.flatten().and_then(|head| self.write_now(link, peer, head, message, portion));
-        if !options.has_more {
-            link.flush(peer);
-        }
-        // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
-        let session = &mut self.peers[peer].state;
-        let has_credit = session.credit.checked_sub(Amount::for_message(message.len())).is_some();
-        session.turns.is_inject_waiting = written.is_none() && has_credit;
-        written.ok_or(Error::WouldBlock)
-    }
-
     pub fn send(
         &mut self,
         link: &mut impl Link,
@@ -106,15 +76,19 @@ impl<B: Buffer> Transfers<'_, B> {
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused<B>> {
+        let is_reliable = self.service == Service::Reliable;
+        if !is_reliable && options.level != Level::Reusable {
+            return Err(Refused { error: Error::Invalid(Mistake::DatagramLevel), buffer });
+        }
         if let Err(error) = self.connect(link, peer.slot).and(self.check_room()) {
             return Err(Refused { error, buffer });
         }
-        let is_plain = options == SendOptions::default();
+        let is_plain = is_reliable && options == SendOptions::default();
         let outcome = if is_plain { self.send_express(link, peer, label, buffer, token) } else { Err(buffer) };
         let Err(buffer) = outcome else { return Ok(()) };
         self.operations.room -= 1;
-        let send =
-            || Operation { level: options.level, ..Operation::outgoing(Direction::Send, peer, label, buffer, token) };
+        let (level, report) = (options.level, options.report());
+        let send = || Operation { level, report, ..Operation::new(Direction::Send, peer, label, buffer, token) };
         let index = self.operations.all.insert_with(send);
         self.operations.set_data(index, options.data);
         let sends = &mut self.peers[peer.slot].state.sends;
@@ -128,15 +102,20 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Starts queued sends in order; `None` if one is left.
     pub(super) fn write_sends(&mut self, link: &mut impl Link, peer: Slot, mut credit: Credit) -> Option<()> {
+        if self.service == Service::Datagrams {
+            return self.write_datagrams(link, peer);
+        }
         while let Some(index) = self.peers[peer].state.sends.first() {
             let data = self.operations.data(index);
             let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
-            let prefers_offer =
-                send.level.awaits_match() || send.length > ALWAYS_EAGER && link.prefers_offer(peer, &send.buffer);
+            let prefers_offer = send.level.awaits_match()
+                || send.length > ALWAYS_EAGER && (send.length > link.eager_limit() || link.prefers_offer(&send.buffer));
             match session.credit.checked_sub(Amount::for_message(send.length)) {
                 Some(left) if !prefers_offer => {
-                    let head = session.annotate(link, peer, message_head(send.envelope.label(), &send.buffer), data)?;
-                    send.moved = link.write(peer, head_at(send.level, head), &send.buffer, Portion::Prefix)?;
+                    session.note(link, peer, data)?;
+                    let head = labelled(Kind::MESSAGE, send.length as u32, send.envelope.label());
+                    let head = head_at(send.level, head.with_data_if(send.has_data));
+                    send.moved = write_prefix(link, peer, head, &mut send.buffer, 0..send.length)?;
                     (send.stage, session.credit, credit) = (Stage::Writing, left, Credit::Stale);
                     self.finish_message(link, peer)?;
                 }
@@ -154,7 +133,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let send = &mut self.operations.all[index];
         if send.stage == Stage::Writing {
             while send.moved < send.length {
-                send.moved += link.write(peer, Head::MORE, &send.buffer[send.moved..], Portion::Prefix)?;
+                send.moved += write_prefix(link, peer, Head::MORE, &mut send.buffer, send.moved..send.length)?;
             }
             sends.pop(&mut self.operations.all);
             self.end_written(peer, index);

@@ -11,6 +11,16 @@ pub(super) struct Stored {
     pub data: Option<u64>,
     /// The number of the claim on it, or zero.
     pub claim: u64,
+    pub budget: Budget,
+}
+
+/// What a stored message's room comes out of.
+#[derive(Clone, Copy)]
+pub(super) enum Budget {
+    /// Its sender's credit.
+    Credit,
+    /// The room that all datagrams share.
+    Datagrams,
 }
 
 pub(super) enum Content {
@@ -67,12 +77,16 @@ pub(super) struct Store<'m> {
     pub messages: Unexpected<'m, Stored>,
     /// For each `Session::stored`.
     pub links: FixedVec<'m, Links>,
+    /// What is left for datagrams.
+    pub datagram_room: Amount,
     blocks: Blocks<'m>,
 }
 
 impl<'m> Store<'m> {
-    pub fn new(arena: &mut Arena<'m>, messages: usize, units: usize) -> Self {
+    pub fn new(arena: &mut Arena<'m>, messages: usize, units: usize, datagram_room: Amount) -> Self {
+        let (messages, units) = (messages + datagram_room.messages as usize, units + datagram_room.units as usize);
         Self {
+            datagram_room,
             messages: Unexpected::new(arena, messages),
             links: arena.vec(messages),
             blocks: Blocks::new(arena, units, UNIT),
@@ -98,15 +112,12 @@ impl<'m> Store<'m> {
         Some(missing)
     }
 
-    /// Copies as much of the chain as fits to `target`, and frees it.
-    pub fn drain(&mut self, chain: &Chain, target: &mut [u8]) {
-        let wanted = chain.stored.min(target.len());
-        let mut parts = target[..wanted].chunks_mut(UNIT);
+    /// Hands each part of the chain to `take` with its offset, and frees it.
+    #[inline]
+    pub fn drain(&mut self, chain: &Chain, mut take: impl FnMut(usize, &[u8])) {
         let mut block = chain.first;
-        while block != NONE {
-            if let Some(part) = parts.next() {
-                copy(part, &self.blocks.bytes(block)[..part.len()]);
-            }
+        for offset in (0..chain.stored).step_by(UNIT) {
+            take(offset, &self.blocks.bytes(block)[..UNIT.min(chain.stored - offset)]);
             block = self.blocks.release(block);
         }
         debug_assert!(self.messages.count > 0 || self.blocks.in_use() == 0, "blocks have leaked");

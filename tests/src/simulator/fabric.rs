@@ -180,7 +180,7 @@ impl Device for Port {
         taken
     }
 
-    fn receive(&mut self, _: Nanos, mut take: impl FnMut(&Locator, &[u8])) {
+    fn receive(&mut self, _: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {
         let next = || self.fabric.borrow_mut().next_packet(self.place);
         std::iter::from_fn(next).for_each(|packet| take(&locator(packet.from), &packet.bytes));
     }

@@ -1,11 +1,12 @@
 //! A link whose peers say whatever a test wants.
 
 use super::{Bytes, Hosted};
-use flitwire_core::link::{Activity, Handler, Link, Portion, PullTarget, Slot};
-use flitwire_core::{Cause, Engine, Limits};
+use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot};
+use flitwire_core::{Cause, Engine, INJECT_LIMIT, Limits};
 use flitwire_pkt::Address;
 use flitwire_pkt::record::Head;
 use std::cell::RefCell;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 type Records = Rc<RefCell<Vec<(Slot, Head, Vec<u8>)>>>;
@@ -41,6 +42,12 @@ impl Link for Script {
         Some(body.len())
     }
 
+    fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {
+        let mut body = vec![0; INJECT_LIMIT.min(*room.end())];
+        let (head, length) = fill(&mut body)?;
+        self.write(peer, head, &body[..length], Portion::Whole)
+    }
+
     fn poll(&mut self, handler: &mut impl Handler) {
         self.incoming.take().into_iter().for_each(|(peer, head, body)| handler.record(peer, head, &body));
     }
@@ -49,7 +56,7 @@ impl Link for Script {
         Activity::Busy
     }
 
-    fn prefers_offer(&self, _: Slot, message: &[u8]) -> bool {
-        message.len() > 1024
+    fn eager_limit(&self) -> usize {
+        1024
     }
 }

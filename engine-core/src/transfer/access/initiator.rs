@@ -1,133 +1,222 @@
-//! The side that asks.
+//! The side that asks: writing the requests of queued accesses, and taking their answers.
 
-use super::{INLINE, OUTCOMES, Request, Verb, WINDOW};
+use super::{INLINE, OUTCOMES, Paging, Part, Request, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
-use crate::memory::{Index, List, copy};
-use crate::transfer::operation::{Operation, Stage};
-use crate::transfer::{Inbound, Transfers};
-use crate::{Buffer, Error, Failure, Label, PeerId, Place, Refused, Token};
+use crate::memory::{Index, List, copy, prefetch};
+use crate::transfer::gather::write_prefix;
+use crate::transfer::operation::Stage;
+use crate::transfer::{Inbound, Session, Transfers};
+use crate::{Buffer, Denial, Failure, Place, layout};
 use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::IntoBytes;
+
+pub(super) const PUT: Head = Head::from_words([Kind::PUT.0 as u64, 0]);
 
 /// This side's requests to one peer. They have a queue of their own, so unmatched messages never hold them up.
 #[derive(Default)]
 pub(crate) struct Asking {
     pub queued: List,
     pub unanswered: List,
-    in_flight: u32,
+    pub(super) in_flight: u32,
     is_staging: bool,
+    /// Grows with each request that is written.
+    pub written: usize,
+}
+
+impl Asking {
+    #[inline(always)]
+    pub(super) fn has_room_for(&self, request: &Request) -> bool {
+        self.in_flight < WINDOW && !(self.is_staging && request.is_staged())
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, request: &Request) {
+        self.in_flight += 1;
+        self.written = self.written.wrapping_add(request.given() + 1);
+        self.is_staging |= request.is_staged();
+    }
+}
+
+/// What an access asks, and how far it has got. It takes one request, or for a page list several.
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    /// For a page list, the one that sums it up.
+    pub(super) request: Request,
+    pub(super) paging: Option<Paging>,
+    pub(super) steps: usize,
+    /// How many of the requests are all written, and how many answered.
+    pub(super) asked: usize,
+    answered: usize,
+    /// How many bytes of the next answer have come.
+    fetched: usize,
+    outcome: Result<(), Denial>,
+}
+
+impl Access {
+    #[inline(always)]
+    pub(super) fn new(request: Request, paging: Option<Paging>, steps: usize) -> Self {
+        Self { request, paging, steps, asked: 0, answered: 0, fetched: 0, outcome: Ok(()) }
+    }
+
+    /// Request number `step`, and its place in a local region if its bytes are not those of the `buffer`.
+    #[inline(always)]
+    fn step(&self, buffer: &[u8], step: usize) -> (Request, Option<Place>) {
+        self.paging.map_or((self.request, None), |paging| paging.step(self.request, buffer, step))
+    }
 }
 
 impl<B: Buffer> Transfers<'_, B> {
-    pub fn access(
-        &mut self,
-        link: &mut impl Link,
-        peer: PeerId,
-        verb: Verb,
-        place: Place,
-        buffer: B,
-        token: Token,
-    ) -> Result<(), Refused<B>> {
-        let length = match verb {
-            Verb::Atomic(atomic) => Some(buffer.len() / atomic.arrays())
-                .filter(|&length| atomic.fits(length) && length * atomic.arrays() == buffer.len()),
-            _ => Some(buffer.len()),
-        };
-        let checked = length
-            .ok_or(Error::InvalidAtomic)
-            .and_then(|length| self.check_room().and(self.connect(link, peer.slot)).map(|()| length));
-        let length = match checked {
-            Ok(length) => length,
-            Err(error) => return Err(Refused { error, buffer }),
-        };
-        self.operations.room -= 1;
-        let index = self.operations.all.insert_with(|| Operation {
-            length,
-            ..Operation::outgoing(verb.direction(), peer, Label::Untagged, buffer, token)
-        });
-        self.operations.details(index).request = Some(Request { verb, place, length });
-        let queued = &mut self.peers[peer.slot].state.asking.queued;
-        let is_first = queued.is_empty();
-        queued.push(&mut self.operations.all, index);
-        if !is_first
-            || self.finish_message(link, peer.slot).and_then(|()| self.write_requests(link, peer.slot)).is_none()
-        {
-            self.needy.add(peer.slot);
-        }
-        Ok(())
-    }
-
-    fn request_of(&mut self, index: Index) -> Request {
-        self.operations.details(index).request.expect("an access has its request")
-    }
-
     /// Writes queued requests in order; `None` if one is left.
     pub(in crate::transfer) fn write_requests(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         while let Some(index) = self.peers[peer].state.asking.queued.first() {
-            let request = self.request_of(index);
-            let (asking, access) = (&mut self.peers[peer].state.asking, &mut self.operations.all[index]);
-            let given = &access.buffer[..request.given()];
-            if access.stage == Stage::Queued {
-                if asking.in_flight == WINDOW || asking.is_staging && request.is_staged() {
-                    return None;
-                }
-                let inline = if given.len() <= INLINE { given } else { &[] };
-                write_request(link, peer, &request, inline)?;
-                (access.stage, access.moved) = (Stage::Writing, inline.len());
-                asking.in_flight += 1;
-                asking.is_staging |= request.is_staged();
+            if self.operations.all[index].stage == Stage::Queued && self.try_directly(link, peer, index)? {
+                continue;
             }
-            if access.moved < given.len() {
-                access.moved +=
-                    link.write(peer, Head::new(Kind::PUT, 0, 0), &given[access.moved..], Portion::Prefix)?;
+            self.write_step(link, peer, index)?;
+            let access = self.operations.access(index);
+            access.asked += 1;
+            if access.asked == access.steps {
+                let asking = &mut self.peers[peer].state.asking;
+                asking.queued.pop(&mut self.operations.all);
+                self.operations.advance(index, Stage::Unanswered, &mut asking.unanswered);
             }
-            if access.moved < given.len() {
-                return None;
-            }
-            access.moved = 0;
-            asking.queued.pop(&mut self.operations.all);
-            self.operations.advance(index, Stage::Unanswered, &mut asking.unanswered);
         }
         Some(())
     }
 
-    /// Bytes for the oldest unanswered request: the body of a `FETCHED`, a `MORE` after it, or an `ANSWER`.
+    /// Gives whether the first queued access has ended on a mapped region; `None` if that has to wait.
+    #[inline(always)]
+    fn try_directly(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<bool> {
+        let Access { request, steps, .. } = *self.operations.access(index);
+        let window = link.window(peer, request.place.key);
+        let Some(mut window) = window.filter(|window| request.suits(window)) else { return Some(false) };
+        if self.peers[peer].state.asking.in_flight > 0 {
+            return None;
+        }
+        let outcome = self.apply_directly(&mut window, index)?;
+        if outcome.is_ok() && self.operations.all[index].has_data {
+            // All that is left is to tell the owner.
+            let access = self.operations.access(index);
+            (access.request.part, access.asked, access.answered) = (Part::Summary, steps - 1, steps - 1);
+            self.operations.all[index].stage = Stage::Stepping;
+            return Some(false);
+        }
+        self.peers[peer].state.asking.queued.pop(&mut self.operations.all);
+        self.end_access(index, outcome.map_err(Failure::Denied));
+        Some(true)
+    }
+
+    /// Writes the rest of the first queued access's next request; `None` if some is left.
+    #[inline(always)]
+    fn write_step(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<()> {
+        let (access, data) = (*self.operations.access(index), self.operations.data(index));
+        let (session, operation) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
+        let (request, local) = access.step(&operation.buffer, access.asked);
+        let page = local.map(|local| self.regions.pinned(local, request.length));
+        let given = request.given();
+        if operation.stage != Stage::Writing {
+            let (mut inline, length) = ([0; INLINE], if given <= INLINE { given } else { 0 });
+            match &page {
+                Some(page) => copy(&mut inline, &page[..length]),
+                None => (layout::pack(&mut operation.buffer, 0, &mut inline[..length]) == length).then_some(())?,
+            }
+            let data = data.filter(|_| !request.part.has_sequel());
+            session.write_request(link, peer, &request, data, &inline[..length])?;
+            session.asking.add(&request);
+            (operation.stage, operation.moved) = (Stage::Writing, length);
+        }
+        if operation.moved < given {
+            operation.moved += match page {
+                Some(page) => link.write(peer, PUT, &page[operation.moved..], Portion::Prefix)?,
+                None => write_prefix(link, peer, PUT, &mut operation.buffer, operation.moved..given)?,
+            };
+        }
+        (operation.moved == given).then(|| (operation.stage, operation.moved) = (Stage::Stepping, 0))
+    }
+
+    /// The access that has the oldest unanswered request. A page list may still be writing its later ones.
+    #[inline(always)]
+    fn oldest_access(&mut self, peer: Slot) -> Option<Index> {
+        let asking = &self.peers[peer].state.asking;
+        let index = asking.unanswered.first().or(asking.queued.first())?;
+        let access = self.operations.access(index);
+        (access.answered < access.asked).then_some(index)
+    }
+
+    /// Takes bytes of the oldest unanswered request's answer, and gives that request.
+    #[inline(always)]
+    fn take_fetched(&mut self, index: Index, body: &[u8]) -> Option<Request> {
+        let access = *self.operations.access(index);
+        let buffer = &mut self.operations.all[index].buffer;
+        let (request, local) = access.step(buffer, access.answered);
+        (request.fetched() - access.fetched).checked_sub(body.len())?;
+        match local {
+            Some(local) => copy(&mut self.regions.pinned(local, request.length)[access.fetched..], body),
+            None => {
+                if request.length >= prefetch::LIKELY_COLD {
+                    prefetch::ahead(buffer.get(access.fetched..).unwrap_or_default(), body.len());
+                }
+                layout::unpack(buffer, access.fetched, body);
+            }
+        }
+        self.operations.access(index).fetched += body.len();
+        Some(request)
+    }
+
+    /// The body of a `FETCHED`, or of a `MORE` after it.
     pub(in crate::transfer) fn fetched(&mut self, peer: Slot, body: &[u8]) -> Option<()> {
-        let index = self.peers[peer].state.asking.unanswered.first()?;
-        let wanted = self.request_of(index).fetched();
-        let access = &mut self.operations.all[index];
-        (wanted - access.moved).checked_sub(body.len())?;
-        access.fill(body);
         self.peers[peer].state.inbound = Inbound::Fetched;
-        Some(())
+        let index = self.oldest_access(peer)?;
+        self.take_fetched(index, body).map(drop)
     }
 
     /// An `ANSWER` record.
     pub(in crate::transfer) fn answer(&mut self, peer: Slot, outcome: u32, body: &[u8]) -> Option<()> {
-        self.fetched(peer, body)?;
-        let index = self.peers[peer].state.asking.unanswered.first()?;
-        let (request, outcome) = (self.request_of(index), *OUTCOMES.get(outcome as usize)?);
-        if outcome.is_ok() && self.operations.all[index].moved != request.fetched() {
+        let (index, outcome) = (self.oldest_access(peer)?, *OUTCOMES.get(outcome as usize)?);
+        let request = self.take_fetched(index, body)?;
+        let (access, asking) = (self.operations.access(index), &mut self.peers[peer].state.asking);
+        if outcome.is_ok() && access.fetched != request.fetched() {
             return None;
         }
-        let session = &mut self.peers[peer].state;
-        session.inbound = Inbound::Between;
-        session.asking.unanswered.pop(&mut self.operations.all);
-        session.asking.in_flight -= 1;
-        session.asking.is_staging &= !request.is_staged();
-        match outcome {
-            Ok(()) => self.operations.end(index),
-            Err(denial) => self.operations.fail(index, Failure::Denied(denial)),
+        (access.answered, access.fetched, access.outcome) = (access.answered + 1, 0, access.outcome.and(outcome));
+        asking.in_flight -= 1;
+        asking.is_staging &= !request.is_staged();
+        if access.answered == access.steps {
+            let outcome = access.outcome;
+            asking.unanswered.pop(&mut self.operations.all);
+            self.end_access(index, outcome.map_err(Failure::Denied));
         }
         Some(())
     }
+
+    /// Ends an access that has been queued and is now in no list.
+    #[inline(always)]
+    pub(in crate::transfer) fn end_access(&mut self, index: Index, outcome: Result<(), Failure>) {
+        if let Some(paging) = self.operations.access(index).paging {
+            self.regions.unpin(paging.local);
+        }
+        self.operations.conclude(index, outcome);
+    }
 }
 
-fn write_request(link: &mut impl Link, peer: Slot, request: &Request, inline: &[u8]) -> Option<usize> {
-    let extent = Extent { offset: request.place.offset.into(), length: (request.length as u64).into() };
-    let mut body = [0; UNCUT];
-    copy(&mut body, extent.as_bytes());
-    copy(&mut body[size_of::<Extent>()..], inline);
-    let head = Head::new(Kind::ACCESS, request.verb.to_bits(), request.place.key.0);
-    link.write(peer, head, &body[..size_of::<Extent>() + inline.len()], Portion::Whole)
+impl Session {
+    /// `None` if the window or the link has no room.
+    #[inline(always)]
+    pub(super) fn write_request(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        request: &Request,
+        data: Option<u64>,
+        inline: &[u8],
+    ) -> Option<()> {
+        self.asking.has_room_for(request).then_some(())?;
+        self.note(link, peer, data)?;
+        let extent = Extent { offset: request.place.offset.into(), length: (request.length as u64).into() };
+        let mut body = [0; UNCUT];
+        copy(&mut body, extent.as_bytes());
+        copy(&mut body[size_of::<Extent>()..], inline);
+        let head = Head::new(Kind::ACCESS, request.argument(), request.place.key.0).with_data_if(data.is_some());
+        link.write(peer, head, &body[..size_of::<Extent>() + inline.len()], Portion::Whole).map(drop)
+    }
 }

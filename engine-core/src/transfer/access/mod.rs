@@ -1,17 +1,22 @@
 //! Reads, writes and atomics on a peer's regions.
 //!
 //! The [`initiator`] writes a request and any bytes that go with it. The [`target`] carries requests out in the order
-//! they arrive and answers in that order, so neither needs a ticket. Only the target's own engine touches a region,
-//! which is what makes atomics atomic with each other, whichever peer or link they come from.
+//! they arrive and answers in that order, so neither needs a ticket. A region that the initiator has mapped needs no
+//! target ([`direct`]).
 
+mod direct;
 mod initiator;
+mod pages;
+mod start;
 mod target;
 
-pub(super) use initiator::Asking;
+pub(super) use initiator::{Access, Asking};
+pub use pages::{Page, Paging};
+pub use start::Scope;
 pub(super) use target::{Answering, Answers};
 
 use crate::link::UNCUT;
-use crate::{Atomic, Denial, Direction, Element, Place, Rights, Update};
+use crate::{Atomic, Counter, Denial, Direction, Element, Error, Mistake, Place, Rights, Update};
 use flitwire_pkt::record::Extent;
 
 /// How many requests may be unanswered. The target has room for this many answers to each peer.
@@ -31,27 +36,27 @@ pub enum Verb {
 }
 
 impl Verb {
-    fn to_bits(self) -> u32 {
-        u32::from_le_bytes(match self {
-            Self::Read => [1, 0, 0, 0],
-            Self::Write => [2, 0, 0, 0],
-            Self::Atomic(Atomic { update, element, fetches }) => [3, update as u8, element as u8, fetches.into()],
-        })
+    /// Whether bytes come back.
+    #[inline(always)]
+    pub(crate) fn fetches(self) -> bool {
+        matches!(self, Self::Read | Self::Atomic(Atomic { fetches: true, .. }))
     }
 
-    fn from_bits(bits: u32) -> Option<Self> {
-        match bits.to_le_bytes() {
-            [1, 0, 0, 0] => Some(Self::Read),
-            [2, 0, 0, 0] => Some(Self::Write),
-            [3, update, element, fetches @ 0..=1] => {
-                let atomic =
-                    Atomic::new(*Update::ALL.get(usize::from(update))?, *Element::ALL.get(usize::from(element))?);
-                Some(Self::Atomic(if fetches == 1 { atomic.fetching() } else { atomic }))
-            }
-            _ => None,
+    #[inline(always)]
+    fn check(self, has_layout: bool, data: Option<u64>) -> Result<(), Error> {
+        match self {
+            Self::Atomic(_) if has_layout => Err(Error::Invalid(Mistake::Scattered)),
+            Self::Read | Self::Atomic(_) if data.is_some() => Err(Error::Invalid(Mistake::Data)),
+            _ => Ok(()),
         }
     }
 
+    #[inline(always)]
+    fn counter(self) -> Counter {
+        if self.fetches() { Counter::Read } else { Counter::Write }
+    }
+
+    #[inline(always)]
     fn direction(self) -> Direction {
         match self {
             Self::Read => Direction::Read,
@@ -61,29 +66,97 @@ impl Verb {
     }
 }
 
+/// A request's place in its operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    /// It is all of it.
+    Only,
+    /// The first of a page list, which moves nothing.
+    Check,
+    /// One of the list's pages. It is refused if the request before it was.
+    Page,
+    /// The last, likewise refused, which moves nothing. Its length is that of the whole operation.
+    Summary,
+}
+
+impl Part {
+    const ALL: [Self; 4] = [Self::Only, Self::Check, Self::Page, Self::Summary];
+
+    fn has_sequel(self) -> bool {
+        matches!(self, Self::Check | Self::Page)
+    }
+}
+
 /// A verb, and the bytes of a region that it is for.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+struct Request {
     verb: Verb,
+    part: Part,
     place: Place,
     length: usize,
 }
 
 impl Request {
+    /// The request for a buffer of `size` bytes.
+    #[inline(always)]
+    fn new(verb: Verb, place: Place, size: usize) -> Result<Self, Error> {
+        let length = match verb {
+            Verb::Atomic(atomic) => atomic.length_for(size).ok_or(Error::Invalid(Mistake::Atomic))?,
+            _ => size,
+        };
+        Ok(Self { verb, part: Part::Only, place, length })
+    }
+
+    /// The `argument` of its `ACCESS`.
+    #[inline(always)]
+    fn argument(&self) -> u32 {
+        u32::from_le_bytes(match self.verb {
+            Verb::Read => [1, self.part as u8, 0, 0],
+            Verb::Write => [2, self.part as u8, 0, 0],
+            Verb::Atomic(Atomic { update, element, fetches }) => [3, update as u8, element as u8, fetches.into()],
+        })
+    }
+
+    /// Reads what [`argument`](Self::argument) gave; `None` if the request makes no sense.
+    #[inline(always)]
+    fn parse(argument: u32, place: Place, length: usize) -> Option<Self> {
+        let (verb, part) = match argument.to_le_bytes() {
+            [1, part, 0, 0] => (Verb::Read, part),
+            [2, part, 0, 0] => (Verb::Write, part),
+            [3, update, element, fetches @ 0..=1] => {
+                let (update, element) =
+                    (Update::ALL.get(usize::from(update))?, Element::ALL.get(usize::from(element))?);
+                let atomic = Some(Atomic::new(*update, *element)).filter(|atomic| atomic.fits(length))?;
+                (Verb::Atomic(if fetches == 1 { atomic.fetching() } else { atomic }), Part::Only as u8)
+            }
+            _ => return None,
+        };
+        Some(Self { verb, part: *Part::ALL.get(usize::from(part))?, place, length })
+    }
+
+    /// How many bytes of the region it touches.
+    #[inline(always)]
+    fn span(&self) -> usize {
+        if matches!(self.part, Part::Only | Part::Page) { self.length } else { 0 }
+    }
+
     /// How many bytes go to the target with it.
+    #[inline(always)]
     fn given(&self) -> usize {
         match self.verb {
             Verb::Read => 0,
-            Verb::Write => self.length,
+            Verb::Write => self.span(),
             Verb::Atomic(atomic) => self.length * atomic.arrays(),
         }
     }
 
     /// How many come back.
+    #[inline(always)]
     fn fetched(&self) -> usize {
-        if matches!(self.verb, Verb::Read | Verb::Atomic(Atomic { fetches: true, .. })) { self.length } else { 0 }
+        if self.verb.fetches() { self.span() } else { 0 }
     }
 
+    #[inline(always)]
     fn rights(&self) -> Rights {
         match self.verb {
             Verb::Read | Verb::Atomic(Atomic { update: Update::Read, .. }) => Rights::Read,
@@ -93,6 +166,7 @@ impl Request {
     }
 
     /// Whether the target has to gather its arguments first. It has room for one such request from each peer.
+    #[inline(always)]
     fn is_staged(&self) -> bool {
         matches!(self.verb, Verb::Atomic(_)) && self.given() > INLINE
     }

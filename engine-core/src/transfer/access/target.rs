@@ -3,17 +3,19 @@
 //! A request is checked whole before any byte is touched, and again at each later step, since the region may have
 //! been closed in between.
 
-use super::{INLINE, OUTCOMES, Request, Verb, WINDOW};
+use super::{INLINE, OUTCOMES, Part, Request, Verb, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
+use crate::transfer::operation::Operation;
 use crate::transfer::{Inbound, Transfers};
-use crate::{ATOMIC_LIMIT, Buffer, Denial, RemoteKey};
+use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Sharing, Token};
 use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::FromBytes;
 
 /// A request from when it arrives until its answer is written.
 struct Answer {
     request: Request,
+    data: Option<u64>,
     outcome: Result<(), Denial>,
     /// How many of the bytes given with it have come, and then how many of those fetched have gone.
     moved: usize,
@@ -61,6 +63,8 @@ pub(crate) struct Answering {
     pub ready: List,
     /// The request whose bytes are still coming.
     filling: Option<Index>,
+    /// Why the page list that is arriving has been refused, if it has.
+    denial: Option<Denial>,
     count: u32,
     is_staging: bool,
 }
@@ -69,21 +73,24 @@ impl<B: Buffer> Transfers<'_, B> {
     /// An `ACCESS` record.
     pub(in crate::transfer) fn request(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
         let (Extent { offset, length }, inline) = Extent::read_from_prefix(body).ok()?;
-        let (verb, length) = (Verb::from_bits(head.argument())?, length.get().try_into().ok()?);
-        if matches!(verb, Verb::Atomic(atomic) if !atomic.fits(length)) {
-            return None;
-        }
-        let request = Request { verb, place: RemoteKey(head.word()).at(offset.get()), length };
+        let request =
+            Request::parse(head.argument(), RemoteKey(head.word()).at(offset.get()), length.get().try_into().ok()?)?;
+        let data = self.data_of(peer, head);
         let answering = &mut self.peers[peer].state.answering;
+        // An inject whose bytes found no room.
+        if let Some(withdrawn) = answering.filling.take_if(|index| self.answers.moved(*index) == 0) {
+            self.answers.free(answering, withdrawn);
+        }
         let has_room = answering.count < WINDOW && !(answering.is_staging && request.is_staged());
         let is_whole = request.given() <= INLINE;
         if !has_room || answering.filling.is_some() || inline.len() != if is_whole { request.given() } else { 0 } {
             return None;
         }
-        let outcome = self.regions.bytes(request.place, length, Some(request.rights())).map(drop);
+        let outcome =
+            answering.denial.filter(|_| matches!(request.part, Part::Page | Part::Summary)).map_or(Ok(()), Err);
         let block = request.is_staged().then(|| self.answers.blocks.take());
-        let index =
-            self.answers.answers.insert_with(|| Answer { request, outcome, moved: 0, bytes: [0; UNCUT], block });
+        let answer = || Answer { request, data, outcome, moved: 0, bytes: [0; UNCUT], block };
+        let index = self.answers.answers.insert_with(answer);
         answering.filling = Some(index);
         answering.count += 1;
         answering.is_staging |= block.is_some();
@@ -95,29 +102,33 @@ impl<B: Buffer> Transfers<'_, B> {
         let session = &mut self.peers[peer].state;
         let index = session.answering.filling?;
         let answer = &mut self.answers.answers[index];
-        let (Request { verb, place, length }, rights) = (answer.request, answer.request.rights());
+        let (Request { verb, place, .. }, length) = (answer.request, answer.request.span());
         let missing = (answer.request.given() - answer.moved).checked_sub(body.len())?;
         let scratch = answer.block.map_or(&mut answer.bytes[..], |block| self.answers.blocks.bytes(block));
-        answer.outcome =
-            answer.outcome.and_then(|()| self.regions.bytes(place, length, Some(rights))).map(|target| match verb {
-                // A short result is taken now, so that it shows no later request.
-                Verb::Read if length <= UNCUT => copy(scratch, target),
-                Verb::Read => {}
-                Verb::Write => {
-                    prefetch::ahead(&target[answer.moved..], body.len());
-                    copy(&mut target[answer.moved..], body);
+        let target = answer.outcome.and_then(|()| self.regions.open(place, length, Some(answer.request.rights())));
+        answer.outcome = target.map(|(target, sharing)| match verb {
+            // A short result is taken now, so that it shows no later request.
+            Verb::Read if length <= UNCUT => copy(scratch, target),
+            Verb::Read => {}
+            Verb::Write => {
+                prefetch::ahead(&target[answer.moved..], body.len());
+                copy(&mut target[answer.moved..], body);
+            }
+            Verb::Atomic(atomic) => {
+                copy(&mut scratch[answer.moved..], body);
+                let arguments = &mut scratch[..length * atomic.arrays()];
+                match sharing {
+                    _ if missing > 0 => {}
+                    Sharing::Private => atomic.apply(target, arguments),
+                    Sharing::Mapped => atomic.apply_shared(target, arguments),
                 }
-                Verb::Atomic(atomic) => {
-                    copy(&mut scratch[answer.moved..], body);
-                    if missing == 0 {
-                        atomic.apply(target, &mut scratch[..length * atomic.arrays()]);
-                    }
-                }
-            });
+            }
+        });
         answer.moved += body.len();
         session.inbound = Inbound::Put;
         if missing == 0 {
             (answer.moved, session.inbound, session.answering.filling) = (0, Inbound::Between, None);
+            session.answering.denial = answer.outcome.err().filter(|_| answer.request.part.has_sequel());
             session.answering.ready.push(&mut self.answers.answers, index);
             self.needy.add(peer);
         }
@@ -126,12 +137,21 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Writes answers in order; `None` if one is left.
     pub(in crate::transfer) fn write_answers(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        let answering = &mut self.peers[peer].state.answering;
-        while let Some(index) = answering.ready.first() {
+        while let Some(index) = self.peers[peer].state.answering.ready.first() {
             let answer = &mut self.answers.answers[index];
-            let (Request { verb, place, length }, rights) = (answer.request, answer.request.rights());
+            let (request, length) = (answer.request, answer.request.span());
+            let notice = answer.data.filter(|_| answer.outcome.is_ok() && request.verb == Verb::Write);
+            if notice.is_some() && self.operations.room == 0 {
+                return None;
+            }
+            let is_mapped = self.regions.is_mapped(request.place.key);
+            if is_mapped && answer.moved == 0 {
+                link.lend(peer, request.place.key)?;
+            }
             let result = answer.outcome.and_then(|()| match answer.block {
-                _ if verb == Verb::Read && length > UNCUT => self.regions.bytes(place, length, Some(rights)),
+                _ if request.verb == Verb::Read && length > UNCUT => {
+                    self.regions.bytes(request.place, length, Some(request.rights()))
+                }
                 Some(block) => Ok(self.answers.blocks.bytes(block)),
                 None => Ok(&mut answer.bytes),
             });
@@ -143,11 +163,28 @@ impl<B: Buffer> Transfers<'_, B> {
                 answer.moved += written;
                 rest = Some(&rest[written..]).filter(|rest| rest.len() <= UNCUT)?;
             }
-            let outcome = OUTCOMES.iter().position(|&known| known == outcome)?;
-            link.write(peer, Head::new(Kind::ANSWER, outcome as u32, 0), rest, Portion::Whole)?;
+            let number = OUTCOMES.iter().position(|&known| known == outcome)?;
+            link.write(peer, Head::new(Kind::ANSWER, number as u32, 0), rest, Portion::Whole)?;
+            let answering = &mut self.peers[peer].state.answering;
             answering.ready.pop(&mut self.answers.answers);
             self.answers.free(answering, index);
+            if notice.is_some() {
+                self.give_notice(peer, request.length, notice);
+            } else if !(is_mapped || request.part.has_sequel()) {
+                let counter = if request.verb.fetches() { Counter::RemoteRead } else { Counter::RemoteWrite };
+                self.operations.counts[counter].tally(outcome.is_ok());
+            }
         }
         Some(())
+    }
+
+    /// Tells the user of a write with completion data.
+    fn give_notice(&mut self, peer: Slot, length: usize, data: Option<u64>) {
+        let notice =
+            Operation::new(Direction::RemoteWrite, self.peers.id(peer), Label::Untagged, B::default(), Token(0));
+        self.operations.room -= 1;
+        let index = self.operations.all.insert(Operation { length, counter: Counter::RemoteWrite, ..notice });
+        self.operations.set_data(index, data);
+        self.operations.end(index);
     }
 }

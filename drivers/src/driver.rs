@@ -1,0 +1,74 @@
+//! What an endpoint needs of a network device beyond moving frames, and the box that lets it choose one at run time.
+
+use flitwire_core::network::{Capabilities, Device, Nanos};
+use flitwire_pkt::Locator;
+use std::io;
+use std::ops::Deref;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+/// The descriptors of which one becomes readable when an [armed](Device::arm) device has work. Once there, each stays
+/// the same for the life of the device.
+pub type Signals<'a> = [Option<BorrowedFd<'a>>; 2];
+
+/// A network device that an endpoint can run on.
+pub trait Driver: Device + Send + 'static {
+    /// Where it is.
+    fn locator(&self) -> Locator;
+
+    /// Fails, with the reason, if frames could never get to `to`.
+    fn check_route(&self, _to: &Locator) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// What a sleeping endpoint waits on.
+    fn signals(&self) -> Signals<'_> {
+        [None; 2]
+    }
+}
+
+/// Any driver, at the cost of an indirect call for each burst and each packet.
+pub struct AnyDriver(Box<dyn Driver>);
+
+impl AnyDriver {
+    /// Boxes `driver`.
+    pub fn new(driver: impl Driver) -> Self {
+        Self(Box::new(driver))
+    }
+}
+
+impl Deref for AnyDriver {
+    type Target = dyn Driver;
+
+    fn deref(&self) -> &dyn Driver {
+        &*self.0
+    }
+}
+
+impl Device for AnyDriver {
+    fn capabilities(&self) -> Capabilities {
+        self.0.capabilities()
+    }
+
+    fn frame_limit(&mut self, to: &Locator) -> usize {
+        self.0.frame_limit(to)
+    }
+
+    #[inline]
+    fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
+        self.0.transmit(to, train, stride)
+    }
+
+    #[inline]
+    fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {
+        self.0.receive(now, take);
+    }
+
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
+        self.0.bounces(take);
+    }
+
+    fn arm(&mut self) -> Duration {
+        self.0.arm()
+    }
+}

@@ -1,0 +1,46 @@
+//! Atomics on memory that other processes update too. Each element is changed by one atomic instruction.
+
+use super::Atomic;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use zerocopy::FromBytes;
+
+impl Atomic {
+    /// Whether the processor can update each element of `targets` by itself.
+    #[inline]
+    pub(crate) fn is_native_at(self, targets: &[u8]) -> bool {
+        let size = self.element.size();
+        size <= size_of::<AtomicU64>() && targets.as_ptr().addr() & (size - 1) == 0
+    }
+
+    /// As [`apply`](Self::apply). Elements that are not native are atomic only with what this thread does.
+    #[inline]
+    pub(crate) fn apply_shared(self, targets: &mut [u8], arguments: &mut [u8]) {
+        if !self.is_native_at(targets) {
+            return self.apply(targets, arguments);
+        }
+        let (operands, comparands) = arguments.split_at_mut(targets.len());
+        macro_rules! update_each {
+            ($cell:ty, $word:ty) => {{
+                const SIZE: usize = size_of::<$word>();
+                let cells = <[$cell]>::mut_from_bytes(targets).expect("the elements are whole and aligned");
+                let mut comparands = comparands.as_chunks::<SIZE>().0.iter();
+                for (cell, operand) in cells.iter().zip(operands.as_chunks_mut::<SIZE>().0) {
+                    let comparand = comparands.next().map_or(&[][..], |comparand| comparand);
+                    let outcome = cell.fetch_update(SeqCst, SeqCst, |before| {
+                        let mut after = before.to_ne_bytes();
+                        self.apply_parts(&mut after, &mut { *operand }, comparand);
+                        Some(<$word>::from_ne_bytes(after)).filter(|&after| after != before)
+                    });
+                    *operand = outcome.unwrap_or_else(|unchanged| unchanged).to_ne_bytes();
+                }
+            }};
+        }
+        match self.element.size() {
+            1 => update_each!(AtomicU8, u8),
+            2 => update_each!(AtomicU16, u16),
+            4 => update_each!(AtomicU32, u32),
+            _ => update_each!(AtomicU64, u64),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! An engine's sends and receives.
+
+use super::Engine;
+use crate::link::{Link, Portion};
+use crate::transfer::{InPlace, Injected, SHORT, message_head};
+use crate::{Arrival, Buffer, Claim, Counter, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
+use crate::{Route, SendOptions, Token};
+
+impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
+    #[inline(always)]
+    fn is_express(&self, peer: PeerId) -> bool {
+        self.transfers.peers.get(peer).is_ok_and(|peer| peer.is_express)
+    }
+
+    /// Sends a copy of a short message now or not at all. It has no completion.
+    #[inline(always)]
+    pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
+        if let (true, Some(local)) = (self.is_express(peer), &mut self.links.local)
+            && message.len() <= SHORT
+            && self
+                .transfers
+                .write_now(local, peer.slot, message_head(label, message), message, Portion::Whole)
+                .is_some()
+        {
+            local.flush(peer.slot);
+            self.transfers.count_success(Counter::Send);
+            return Ok(());
+        }
+        self.inject_anyhow(peer, label, message)
+    }
+
+    #[inline(never)]
+    fn inject_anyhow(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
+        self.inject_with(peer, label, message, InjectOptions::default())
+    }
+
+    /// [`inject`](Self::inject), with options.
+    #[inline]
+    pub fn inject_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        message: &[u8],
+        options: InjectOptions,
+    ) -> Result<(), Error> {
+        self.inject_any(peer, label, message, options)
+    }
+
+    /// Reserves `room` bytes in the link's own memory, has `fill` write a message at their start and give its length,
+    /// and sends that. `fill` is not called if the inject is refused.
+    ///
+    /// # Panics
+    /// If `fill` gives a length of more than `room`.
+    #[inline]
+    pub fn inject_in_place(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        room: usize,
+        options: InjectOptions,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<(), Error> {
+        self.inject_any(peer, label, InPlace { room, fill }, options)
+    }
+
+    #[inline(always)]
+    fn inject_any(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        message: impl Injected,
+        options: InjectOptions,
+    ) -> Result<(), Error> {
+        on_link!(self, self.route(peer)?, |link| self.transfers.inject(link, peer.slot, label, message, options))
+    }
+
+    /// The longest datagram that can go to a peer; 8 bytes less with completion data. It may shrink when the
+    /// connection, which this starts, has been made.
+    pub fn datagram_limit(&mut self, peer: PeerId) -> Result<usize, Error> {
+        on_link!(self, self.route(peer)?, |link| self.transfers.datagram_limit(link, peer.slot))
+    }
+
+    /// Sends a message of any length, after all that were sent to that peer before it.
+    #[inline(always)]
+    pub fn send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        let outcome = match (self.is_express(peer), &mut self.links.local) {
+            (true, Some(local)) if buffer.len() <= SHORT => {
+                self.transfers.send_express(local, peer, label, buffer, token)
+            }
+            _ => Err(buffer),
+        };
+        outcome.or_else(|buffer| self.send_anyhow(peer, label, buffer, token))
+    }
+
+    #[inline(never)]
+    fn send_anyhow(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.send_with(peer, label, buffer, token, self.transfers.defaults)
+    }
+
+    /// [`send`](Self::send), with options in place of the defaults.
+    #[inline]
+    pub fn send_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused<B>> {
+        match self.route(peer) {
+            Ok(route) => on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token, options)),
+            Err(error) => Err(Refused { error, buffer }),
+        }
+    }
+
+    /// Posts a receive for the earliest message that `filter` accepts.
+    #[inline(always)]
+    pub fn receive(&mut self, filter: Filter, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        let Err(buffer) = self.transfers.receive_express(filter, buffer, token) else { return Ok(()) };
+        self.receive_anyhow(filter.label, filter.ignored, filter.source.map(PeerId::to_bits), buffer, token)
+    }
+
+    /// Takes the filter in parts that fit registers. Whole, it would be written to the stack on the fast path too.
+    #[inline(never)]
+    fn receive_anyhow(
+        &mut self,
+        label: Label,
+        ignored: u64,
+        source: Option<u64>,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), Refused<B>> {
+        let filter = Filter { label, ignored, source: source.map(PeerId::from_bits) };
+        self.receive_with(filter, buffer, token, ReceiveOptions::default())
+    }
+
+    /// [`receive`](Self::receive), with options.
+    #[inline]
+    pub fn receive_with(
+        &mut self,
+        filter: Filter,
+        buffer: B,
+        token: Token,
+        options: ReceiveOptions,
+    ) -> Result<(), Refused<B>> {
+        match self.check_source(filter) {
+            Ok(()) => self.transfers.receive(filter, buffer, token, options),
+            Err(error) => Err(Refused { error, buffer }),
+        }
+    }
+
+    /// Connects to a local source, which shows its death. A failure to connect shows once no message is found.
+    pub(super) fn check_source(&mut self, filter: Filter) -> Result<(), Error> {
+        if let Some(source) = filter.source
+            && self.route(source)? == Route::Local
+        {
+            _ = self.connect(source);
+        }
+        Ok(())
+    }
+
+    /// The earliest waiting message that `filter` accepts, which stays where it is.
+    pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
+        self.check_source(filter)?;
+        self.transfers.peek(filter)
+    }
+
+    /// Sets aside the earliest waiting message that `filter` accepts, so that no receive can match it.
+    pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
+        self.check_source(filter)?;
+        self.transfers.claim(filter)
+    }
+
+    /// Receives a claimed message.
+    pub fn receive_claimed(&mut self, claim: Claim, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.transfers.receive_claimed(claim, buffer, token)
+    }
+
+    /// Drops a claimed message, with no completion. To its sender it is as if it had been received.
+    pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
+        self.transfers.discard(claim)
+    }
+
+    /// Ends one unmatched receive that has `token`, and gives whether there was one.
+    pub fn cancel(&mut self, token: Token) -> bool {
+        self.transfers.cancel(token)
+    }
+}

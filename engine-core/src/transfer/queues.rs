@@ -1,0 +1,57 @@
+//! Taking completions and reading counters, which both have a part in the express path and a part in the table.
+
+use super::Transfers;
+use super::operation::Operation;
+use crate::{Buffer, Completion, Count, Counter, Queue};
+
+impl<B: Buffer> Transfers<'_, B> {
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<Completion<B>> {
+        let completion = match self.express.next_completion() {
+            Some(completion) => completion,
+            None => self.operations.next_completion()?,
+        };
+        self.operations.room += 1;
+        Some(completion)
+    }
+
+    /// Completions are sorted only as they are passed over, so a program with one queue pays nothing for two.
+    #[inline]
+    pub fn next_completion_in(&mut self, queue: Queue) -> Option<Completion<B>> {
+        let completion = self.operations.next_set_aside(queue).or_else(|| self.next_express_in(queue));
+        let completion = completion.or_else(|| self.operations.next_ended_in(queue))?;
+        self.operations.room += 1;
+        Some(completion)
+    }
+
+    #[inline]
+    fn next_express_in(&mut self, queue: Queue) -> Option<Completion<B>> {
+        loop {
+            let completion = self.express.next_completion()?;
+            if completion.direction.queue() == queue {
+                return Some(completion);
+            }
+            let Completion { direction, peer, label, buffer, token, length, .. } = completion;
+            let ended = || Operation { length, ..Operation::new(direction, peer, label, buffer, token) };
+            let index = self.operations.all.insert_with(ended);
+            self.operations.set_aside(index);
+        }
+    }
+
+    pub fn has_completion(&self) -> bool {
+        self.express.has_completion() || self.operations.has_completion()
+    }
+
+    pub fn count(&self, counter: Counter) -> Count {
+        self.operations.counts[counter] + self.express.count(counter)
+    }
+
+    pub fn set_count(&mut self, counter: Counter, count: Count) {
+        self.operations.counts[counter] = count - self.express.count(counter);
+    }
+
+    #[inline(always)]
+    pub fn count_success(&mut self, counter: Counter) {
+        self.operations.counts[counter].tally(true);
+    }
+}

@@ -1,0 +1,323 @@
+//! The bytes that a send or a receive owns while it is in flight.
+#![allow(unsafe_code)]
+
+mod scattered;
+
+use crate::{Layout, Page};
+use flitwire_hugepages::{Policy, SharedRegion};
+use scattered::Scattered;
+use std::mem::{self, ManuallyDrop};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{fmt, io, slice};
+
+/// Engine buffers start on cache lines of their own.
+const ALIGNMENT: usize = 128;
+
+/// A message's bytes, or the room for them. It derefs to `[u8]`.
+///
+/// Make one from a `Vec<u8>`, which costs no copy, or with [`Endpoint::alloc`](crate::Endpoint::alloc). A send takes
+/// its whole length, and a receive fills up to its length.
+pub struct Buffer {
+    start: NonNull<u8>,
+    /// This many bytes are initialised.
+    len: usize,
+    /// Who frees them, in one word, because a buffer is moved several times for each message: an [`Owner`], packed.
+    owner: *const Pool,
+}
+
+/// What all the buffers that were cut from the same memory have in common.
+enum Pool {
+    /// Engine buffers, each with this capacity.
+    Region { _region: Arc<SharedRegion>, capacity: usize },
+    /// The pieces of a multi-receive. Nothing uses the whole while there are any.
+    Whole(Buffer),
+}
+
+#[derive(Clone, Copy)]
+enum Owner {
+    /// The bytes are the parts of a `Vec` with this capacity.
+    Heap(usize),
+    /// The buffer holds one count of this `Arc`.
+    Pool(*const Pool),
+    /// The buffer has no bytes of its own, and holds this `Box`.
+    Scattered(*mut Scattered),
+}
+
+impl Owner {
+    const POOL: usize = 0b01;
+    const SCATTERED: usize = 0b11;
+    const MARKS: usize = 0b11;
+
+    /// A capacity is at most `isize::MAX`, so it can be doubled; an aligned pointer has low bits that can be marked.
+    #[inline(always)]
+    fn pack(self) -> *const Pool {
+        match self {
+            Self::Heap(capacity) => std::ptr::without_provenance(capacity << 1),
+            Self::Pool(pool) => pool.map_addr(|address| address | Self::POOL),
+            Self::Scattered(scattered) => scattered.map_addr(|address| address | Self::SCATTERED).cast(),
+        }
+    }
+
+    #[inline(always)]
+    fn unpack(word: *const Pool) -> Self {
+        let pointer = word.map_addr(|address| address & !Self::MARKS);
+        match word.addr() & Self::MARKS {
+            Self::POOL => Self::Pool(pointer),
+            Self::SCATTERED => Self::Scattered(pointer.cast_mut().cast()),
+            _ => Self::Heap(word.addr() >> 1),
+        }
+    }
+}
+
+// SAFETY: a buffer is the only owner of its bytes, as a `Vec` is.
+unsafe impl Send for Buffer {}
+// SAFETY: likewise; a shared reference only reads, and never reaches a layout.
+unsafe impl Sync for Buffer {}
+// SAFETY: the bytes are on the heap or in a region, and only `drop` frees either.
+unsafe impl flitwire_core::Buffer for Buffer {
+    #[inline(always)]
+    fn layout(&mut self) -> Option<&mut dyn Layout> {
+        let Owner::Scattered(scattered) = Owner::unpack(self.owner) else { return None };
+        // SAFETY: the box is this buffer's alone.
+        Some(unsafe { &mut *(*scattered).layout })
+    }
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.size()
+    }
+
+    fn split_front(&mut self, length: usize) -> Option<Self> {
+        let rest = self.len.checked_sub(length)?;
+        let (start, pool) = (self.start, self.share_whole());
+        // SAFETY: `length` is within the bytes, and from here on each buffer has its own part of them.
+        (self.start, self.len) = (unsafe { start.add(length) }, rest);
+        Some(Self { start, len: length, owner: Owner::Pool(Arc::into_raw(pool)).pack() })
+    }
+}
+
+impl Buffer {
+    /// `len` zero bytes on the heap.
+    pub fn zeroed(len: usize) -> Self {
+        vec![0; len].into()
+    }
+
+    /// Cuts `count` buffers from one new region, which lasts as long as any of them.
+    pub(crate) fn in_region(count: usize, len: usize, pages: Policy) -> io::Result<(Arc<SharedRegion>, Vec<Self>)> {
+        let stride = len.max(1).checked_next_multiple_of(ALIGNMENT).ok_or(io::ErrorKind::OutOfMemory)?;
+        let size = stride.checked_mul(count.max(1)).ok_or(io::ErrorKind::OutOfMemory)?;
+        let region = Arc::new(SharedRegion::create(size, pages)?);
+        let pool = Arc::new(Pool::Region { _region: Arc::clone(&region), capacity: len });
+        let cut = |index| {
+            // SAFETY: the region holds `count` strides, and each buffer has its own.
+            let start = unsafe { region.as_ptr().add(index * stride) };
+            Self { start, len, owner: Owner::Pool(Arc::into_raw(Arc::clone(&pool))).pack() }
+        };
+        let buffers = (0..count).map(cut).collect();
+        Ok((region, buffers))
+    }
+
+    /// The length of the message that it holds or can take: its `len`, unless it has a layout.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        match Owner::unpack(self.owner) {
+            // SAFETY: the box is this buffer's.
+            Owner::Scattered(scattered) => unsafe { (*scattered).size },
+            _ => self.len,
+        }
+    }
+
+    /// The pool that it was cut from, without a count of its own.
+    fn pool(&self) -> Option<ManuallyDrop<Arc<Pool>>> {
+        let Owner::Pool(pool) = Owner::unpack(self.owner) else { return None };
+        // SAFETY: the pointer came from `Arc::into_raw`, and the callers use this only while the buffer has its count.
+        Some(ManuallyDrop::new(unsafe { Arc::from_raw(pool) }))
+    }
+
+    /// Makes it a piece of a whole, if it is not one yet, and gives a new count of that.
+    fn share_whole(&mut self) -> Arc<Pool> {
+        if let Some(pool) = self.pool().filter(|pool| matches!(***pool, Pool::Whole(_))) {
+            return Arc::clone(&pool);
+        }
+        let (start, len) = (self.start, self.len);
+        let pool = Arc::new(Pool::Whole(mem::take(self)));
+        *self = Self { start, len, owner: Owner::Pool(Arc::into_raw(Arc::clone(&pool))).pack() };
+        pool
+    }
+
+    /// Gives back the whole buffer of a multi-receive, if this is the only piece of it that has not been dropped; or
+    /// else this piece. Any other buffer is whole already.
+    pub fn rejoin(self) -> Result<Self, Self> {
+        let Some(mut pool) = self.pool() else { return Ok(self) };
+        match (matches!(**pool, Pool::Whole(_)), Arc::get_mut(&mut pool)) {
+            (_, Some(Pool::Whole(whole))) => Ok(mem::take(whole)),
+            (true, _) => Err(self),
+            (false, _) => Ok(self),
+        }
+    }
+
+    fn from_scattered(scattered: Scattered) -> Self {
+        Self { start: NonNull::dangling(), len: 0, owner: Owner::Scattered(Box::into_raw(Box::new(scattered))).pack() }
+    }
+
+    fn into_scattered(self) -> Result<Scattered, Self> {
+        let Owner::Scattered(scattered) = Owner::unpack(self.owner) else { return Err(self) };
+        mem::forget(self);
+        // SAFETY: the pointer came from `Box::into_raw`, and the buffer will not free it too.
+        Ok(*unsafe { Box::from_raw(scattered) })
+    }
+
+    /// Changes the length, with zeros for any new bytes. An engine buffer that grows past the length that it was
+    /// allocated with moves to the heap, as do a piece that grows and a buffer with a layout.
+    pub fn resize(&mut self, len: usize) {
+        let capacity = match (Owner::unpack(self.owner), self.pool().as_deref().map(Arc::as_ref)) {
+            (Owner::Heap(capacity), _) | (_, Some(&Pool::Region { capacity, .. })) => Some(capacity),
+            (Owner::Pool(_), _) => Some(self.len),
+            (Owner::Scattered(_), _) => None,
+        };
+        if capacity.is_none_or(|capacity| len > capacity) {
+            let mut bytes = Vec::from(mem::take(self));
+            bytes.resize(len, 0);
+            *self = bytes.into();
+            return;
+        }
+        // SAFETY: both lengths are within the capacity, which this buffer owns.
+        unsafe { self.start.add(self.len).write_bytes(0, len.saturating_sub(self.len)) };
+        self.len = len;
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        let mut bytes = ManuallyDrop::new(bytes);
+        let start = NonNull::new(bytes.as_mut_ptr()).expect("a vector's pointer is never null");
+        Self { start, len: bytes.len(), owner: Owner::Heap(bytes.capacity()).pack() }
+    }
+}
+
+impl From<&[u8]> for Buffer {
+    fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<Box<[u8]>> for Buffer {
+    fn from(bytes: Box<[u8]>) -> Self {
+        bytes.into_vec().into()
+    }
+}
+
+impl<const N: usize> From<[u8; N]> for Buffer {
+    fn from(bytes: [u8; N]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl<const N: usize> From<&[u8; N]> for Buffer {
+    fn from(bytes: &[u8; N]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl From<&str> for Buffer {
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<String> for Buffer {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+/// A page list.
+impl FromIterator<Page> for Buffer {
+    fn from_iter<I: IntoIterator<Item = Page>>(pages: I) -> Self {
+        pages.into_iter().map(Page::to_bytes).collect::<Vec<_>>().into_flattened().into()
+    }
+}
+
+/// Gives back the vector that a buffer was made from, or else a copy of its message.
+impl From<Buffer> for Vec<u8> {
+    fn from(buffer: Buffer) -> Self {
+        let Owner::Heap(capacity) = Owner::unpack(buffer.owner) else {
+            return buffer.into_scattered().map_or_else(|buffer| buffer.to_vec(), Scattered::gather);
+        };
+        let buffer = ManuallyDrop::new(buffer);
+        // SAFETY: these are the parts of a vector, and the buffer will not free them too.
+        unsafe { Self::from_raw_parts(buffer.start.as_ptr(), buffer.len, capacity) }
+    }
+}
+
+impl Default for Buffer {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { start: NonNull::dangling(), len: 0, owner: Owner::Heap(0).pack() }
+    }
+}
+
+impl Drop for Buffer {
+    /// Passes the parts on by value, so that a buffer which might be dropped can still live in registers.
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        unsafe fn free(start: NonNull<u8>, owner: *const Pool) {
+            match Owner::unpack(owner) {
+                // SAFETY: the pointer came from `Arc::into_raw`, and stands for this buffer's reference.
+                Owner::Pool(pool) => drop(unsafe { Arc::from_raw(pool) }),
+                // SAFETY: the pointer came from `Box::into_raw`.
+                Owner::Scattered(scattered) => drop(unsafe { Box::from_raw(scattered) }),
+                // SAFETY: these are the parts of a vector.
+                Owner::Heap(capacity) => drop(unsafe { Vec::from_raw_parts(start.as_ptr(), 0, capacity) }),
+            }
+        }
+        // SAFETY: the parts are this buffer's own, and are not used again.
+        unsafe { free(self.start, self.owner) };
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised and this buffer's alone; a peer writes only while an operation owns it.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl AsMut<[u8]> for Buffer {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match (Owner::unpack(self.owner), self.pool().as_deref().map(Arc::as_ref)) {
+            (Owner::Heap(_), _) => "heap",
+            (Owner::Scattered(_), _) => "layout",
+            (_, Some(Pool::Whole(_))) => "piece",
+            _ => "engine",
+        };
+        write!(f, "Buffer({} bytes, {kind})", self.size())
+    }
+}

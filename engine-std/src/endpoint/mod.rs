@@ -1,0 +1,198 @@
+//! The endpoint: what a program sends, receives and polls with.
+
+mod completions;
+mod messages;
+mod remote_memory;
+mod waiting;
+
+use crate::clock::Ticker;
+use crate::placed::Placed;
+use crate::settings::Settings;
+use crate::sleep::Sleeper;
+use crate::{Address, Buffer, Builder, Error, Pages, PeerEvent, PeerId, Route, Statistics, builder, interface};
+use flitwire_drivers::shm::Shm;
+use flitwire_pkt::Locator;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+/// How often `connect` looks for the listener's answer.
+const LOOKUP_PACE: Duration = Duration::from_micros(200);
+/// A listener that is there has this long to answer, however short the timeout.
+const LEAST_LOOKUP: Duration = Duration::from_millis(10);
+
+/// One party to an exchange of messages. It can be moved to another thread, and needs no lock because it has one
+/// owner.
+///
+/// Messages from one sender are matched in the order sent, each to the earliest receive that accepts it. One that
+/// arrives early waits for its receive. Dropping the endpoint [`close`](Self::close)s it.
+pub struct Endpoint {
+    pub(crate) engine: Placed,
+    ticker: Ticker,
+    sleeper: Sleeper,
+    settings: Settings,
+}
+
+/// Meeting peers.
+impl Endpoint {
+    /// The longest message that can be [`inject`](Self::inject)ed.
+    pub const INJECT_LIMIT: usize = flitwire_core::INJECT_LIMIT;
+
+    pub(crate) fn new(engine: Placed, settings: Settings) -> Self {
+        Self { engine, ticker: Ticker::default(), sleeper: Sleeper::default(), settings }
+    }
+
+    /// Opens an endpoint with the default settings, which reaches peers on this host only.
+    pub fn open() -> Result<Self, Error> {
+        Self::builder().open()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// What a peer needs to [`insert`](Self::insert) this endpoint. Whoever has it can send here.
+    pub fn address(&self) -> Address {
+        *self.engine.address()
+    }
+
+    /// Where the network device is bound, with the port that it really got.
+    pub fn socket_address(&self) -> Option<SocketAddr> {
+        self.engine.remote().map(|network| network.device().locator().into())
+    }
+
+    /// Makes `address` a peer, which may be this endpoint itself. Inserting it again gives the same id, unless the
+    /// peer has been lost. The other side need not insert this one, and nothing is sent until the peer is used.
+    pub fn insert(&mut self, address: &Address) -> Result<PeerId, Error> {
+        if let (Some(Route::Remote), Some(locator)) = (Route::between(self.engine.address(), address), address.locator)
+        {
+            self.check_route(locator)?;
+        }
+        Ok(self.engine.insert(address)?)
+    }
+
+    /// Finds the endpoint that [listens](Builder::listen) at `host_port` with `secret`, and makes it a peer. It polls
+    /// until that answers or `connect_timeout` has passed, and then uses shared memory if the two can.
+    pub fn connect(&mut self, host_port: &str, secret: &str) -> Result<PeerId, Error> {
+        let secret = builder::secret_from(secret)?;
+        let routed = interface::resolve("the listener", host_port)?
+            .into_iter()
+            .map(|to| self.check_route(to.into()).map(|()| to));
+        let listener =
+            routed.reduce(Result::or).unwrap_or(Err(Error::invalid("the listener", host_port, "no address")))?;
+        let (start, timeout) = (Instant::now(), self.settings.connect_timeout);
+        let found = loop {
+            if let Some(address) = self.engine.look_up(&listener.into(), &secret) {
+                break address;
+            }
+            if start.elapsed() > timeout.max(LEAST_LOOKUP) {
+                let cure = "check the listener and its secret";
+                return Err(Error::NoRoute(
+                    format!("nothing at {listener} answered within {timeout:?}; {cure}").into(),
+                ));
+            }
+            thread::sleep(LOOKUP_PACE);
+            self.progress();
+        };
+        let peer = self.insert(&found)?;
+        self.engine.connect(peer)?;
+        Ok(peer)
+    }
+
+    fn check_route(&self, to: Locator) -> Result<(), Error> {
+        let device = self.engine.remote().ok_or(flitwire_core::Error::NoRoute)?.device();
+        device.check_route(&to).map_err(|error| {
+            let (from, to) = (SocketAddr::from(device.locator()).ip(), SocketAddr::from(to));
+            let cure = "`bind` or FLITWIRE_BIND chooses the interface";
+            Error::NoRoute(format!("{to} cannot be reached from {from} ({error}); {cure}").into())
+        })
+    }
+
+    /// Forgets a peer, and the messages from it that no receive has taken. What was injected, or sent and completed,
+    /// is still delivered as this endpoint polls; all other operations with the peer fail.
+    pub fn remove(&mut self, peer: PeerId) -> Result<(), Error> {
+        Ok(self.engine.remove(peer)?)
+    }
+
+    /// How a peer is reached.
+    pub fn route(&self, peer: PeerId) -> Result<Route, Error> {
+        Ok(self.engine.route(peer)?)
+    }
+
+    /// A peer's address.
+    pub fn peer_address(&self, peer: PeerId) -> Result<Address, Error> {
+        Ok(*self.engine.peer_address(peer)?)
+    }
+
+    /// [`Error::PeerLost`] once polling has shown that a peer is gone. Messages that it sent can still be received.
+    pub fn peer_status(&self, peer: PeerId) -> Result<(), Error> {
+        Ok(self.engine.peer_status(peer)?)
+    }
+
+    /// The oldest news of a peer that polling has brought. Each peer's comes in order, and its loss comes only once
+    /// its operations have ended. Nothing piles up in a program that never asks.
+    pub fn next_event(&mut self) -> Option<PeerEvent> {
+        self.engine.next_event()
+    }
+}
+
+/// Memory, statistics and closing.
+impl Endpoint {
+    /// One engine buffer of `len` zero bytes. See [`alloc_many`](Self::alloc_many).
+    pub fn alloc(&mut self, len: usize) -> Result<Buffer, Error> {
+        self.alloc_many(1, len).map(|mut buffers| buffers.remove(0))
+    }
+
+    /// `count` engine buffers of `len` zero bytes each. A local peer maps them, so a message of 4 KiB or more is
+    /// copied from one to another just once, with no system call.
+    ///
+    /// Each call takes whole pages and a descriptor, until all of its buffers are dropped: allocate a pool at the start
+    /// and reuse it. A peer that has been sent one of the buffers can read and write them all.
+    pub fn alloc_many(&mut self, count: usize, len: usize) -> Result<Vec<Buffer>, Error> {
+        self.engine.with_shm(Shm::free_unused_regions);
+        let (region, buffers) = Buffer::in_region(count, len, self.settings.huge_pages)
+            .map_err(Error::cannot(format_args!("allocate {count} engine buffers of {len} bytes")))?;
+        self.engine.with_shm(|shm| shm.share(region));
+        Ok(buffers)
+    }
+
+    /// The pages that the shared-memory rings are really on; `None` if `local` is off.
+    pub fn ring_pages(&self) -> Option<Pages> {
+        self.engine.local()?.pages()
+    }
+
+    /// Counts of the unusual, such as malformed datagrams and repeated frames.
+    pub fn statistics(&self) -> Statistics {
+        self.engine.statistics()
+    }
+
+    /// Polls until all that was sent has been delivered, for at most `linger`, and leaves every peer.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`] if a transfer was still under way.
+    pub fn close(mut self) -> Result<(), Error> {
+        let outcome = self.settle();
+        self.settings.linger = Duration::ZERO;
+        outcome
+    }
+
+    fn settle(&mut self) -> Result<(), Error> {
+        if self.engine.is_inherited() || self.engine.settle() {
+            return Ok(());
+        }
+        self.poll_until(self.settings.linger, |endpoint| endpoint.engine.settle().then_some(()))
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        _ = self.settle();
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("address", self.engine.address()).finish_non_exhaustive()
+    }
+}
