@@ -44,7 +44,8 @@ pub struct Bottleneck {
     pub depth: Nanos,
 }
 
-type Gate = Box<dyn FnMut(&mut Datagram) -> bool>;
+/// Sees every frame and may change it. Those for which it gives false are dropped.
+pub(super) type Gate = Rc<RefCell<Box<dyn FnMut(&mut Datagram) -> bool>>>;
 
 /// All that lies between the devices.
 pub struct Fabric {
@@ -54,7 +55,6 @@ pub struct Fabric {
     pub cuts: Vec<(usize, usize)>,
     /// The one slow link, if there is one.
     pub bottleneck: Option<Bottleneck>,
-    pub(super) gate: Gate,
     pub(super) now: Nanos,
     /// When a frame last entered or left.
     pub(super) last_event_at: Nanos,
@@ -67,12 +67,12 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    pub(super) fn new(random: Rng) -> Self {
+    /// A fabric with no places and no faults, at time zero.
+    pub fn new(random: Rng) -> Self {
         Self {
             faults: Faults::NONE,
             cuts: Vec::new(),
             bottleneck: None,
-            gate: Box::new(|_| true),
             now: 0,
             last_event_at: 0,
             inboxes: Vec::new(),
@@ -91,9 +91,46 @@ impl Fabric {
         }
     }
 
-    fn carry(&mut self, mut datagram: Datagram) {
-        self.last_event_at = self.now;
-        if !(self.gate)(&mut datagram) || self.cuts.contains(&(datagram.from, datagram.to)) || self.loses() {
+    /// Makes room for one more device, and gives its place.
+    pub fn add_place(&mut self) -> usize {
+        self.inboxes.push(BTreeMap::new());
+        self.inboxes.len() - 1
+    }
+
+    /// Moves the clock on, for a fabric that follows another.
+    pub fn advance_to(&mut self, now: Nanos) {
+        self.now = self.now.max(now);
+    }
+
+    /// How long it is until the next frame that is on its way to `place` arrives.
+    pub fn until_arrival(&self, place: usize) -> Option<Nanos> {
+        self.inboxes[place].first_key_value().map(|((at, _), _)| at.saturating_sub(self.now))
+    }
+
+    /// [`Device::transmit`] for the device at `from`. Of the frames that it takes, it carries those that `gate` passes.
+    pub fn transmit(
+        &mut self,
+        from: usize,
+        to: &Locator,
+        train: &[u8],
+        stride: usize,
+        mut gate: impl FnMut(&mut Datagram) -> bool,
+    ) -> usize {
+        let offered = train.len().div_ceil(stride);
+        let taken = if self.random.f64() < self.faults.refusal { self.random.usize(..offered) } else { offered };
+        for frame in train.chunks(stride).take(taken) {
+            assert!(Header::split(frame).is_some_and(|(.., rest)| rest.is_empty()), "a frame is not one stride long");
+            let mut datagram = Datagram { from, to: SocketAddr::from(*to).port().into(), bytes: frame.to_vec() };
+            self.last_event_at = self.now;
+            if gate(&mut datagram) {
+                self.carry(datagram);
+            }
+        }
+        taken
+    }
+
+    fn carry(&mut self, datagram: Datagram) {
+        if self.cuts.contains(&(datagram.from, datagram.to)) || self.loses() {
             return;
         }
         let Some(queued) = self.queue(&datagram) else { return };
@@ -121,7 +158,8 @@ impl Fabric {
         Some(self.bottleneck_free_at - self.now)
     }
 
-    fn next_packet(&mut self, place: usize) -> Option<Datagram> {
+    /// Takes the next frame that has arrived at `place`, with any that are merged with it.
+    pub fn next_packet(&mut self, place: usize) -> Option<Datagram> {
         let (now, inbox) = (self.now, &mut self.inboxes[place]);
         let mut packet = inbox.first_entry().filter(|first| first.key().0 <= now)?.remove();
         while let Some(next) = inbox.first_entry().filter(|next| next.key().0 <= now && next.get().from == packet.from)
@@ -145,10 +183,18 @@ pub struct Hardware {
     pub receive_window: usize,
 }
 
+impl Hardware {
+    /// The same facts, as a device declares them.
+    pub fn capabilities(self) -> Capabilities {
+        Capabilities { delivery: self.delivery, largest_frame: self.frame_size, receive_window: self.receive_window }
+    }
+}
+
 /// A place on the fabric, which is both an engine's device and its clock.
 #[derive(Clone)]
 pub struct Port {
     pub(super) fabric: Rc<RefCell<Fabric>>,
+    pub(super) gate: Gate,
     pub(super) place: usize,
     pub(super) hardware: Hardware,
 }
@@ -161,8 +207,7 @@ impl Clock for Port {
 
 impl Device for Port {
     fn capabilities(&self) -> Capabilities {
-        let Hardware { delivery, frame_size, receive_window } = self.hardware;
-        Capabilities { delivery, largest_frame: frame_size, receive_window }
+        self.hardware.capabilities()
     }
 
     fn frame_limit(&mut self, _: &Locator) -> usize {
@@ -171,13 +216,7 @@ impl Device for Port {
 
     fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
         assert!(stride <= self.hardware.frame_size && train.len() <= 65_507, "no socket would take this train");
-        let (fabric, offered) = (&mut *self.fabric.borrow_mut(), train.len().div_ceil(stride));
-        let taken = if fabric.random.f64() < fabric.faults.refusal { fabric.random.usize(..offered) } else { offered };
-        for frame in train.chunks(stride).take(taken) {
-            assert!(Header::split(frame).is_some_and(|(.., rest)| rest.is_empty()), "a frame is not one stride long");
-            fabric.carry(Datagram { from: self.place, to: SocketAddr::from(*to).port().into(), bytes: frame.to_vec() });
-        }
-        taken
+        self.fabric.borrow_mut().transmit(self.place, to, train, stride, &mut *self.gate.borrow_mut())
     }
 
     fn receive(&mut self, _: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {

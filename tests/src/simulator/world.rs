@@ -1,5 +1,6 @@
 //! Engines at places on one fabric, and the passing of their time.
 
+use super::fabric::Gate;
 use super::{Bytes, Datagram, Fabric, Hardware, Hosted, MICROSECOND, MILLISECOND, Port, SECOND, Script, locator};
 use fastrand::Rng;
 use flitwire_core::network::{Delivery, Nanos, Network, Options};
@@ -44,6 +45,7 @@ pub struct World {
     pub paused: Vec<usize>,
     nodes: Vec<Option<Hosted<Node>>>,
     fabric: Rc<RefCell<Fabric>>,
+    gate: Gate,
     tended_at: Nanos,
     random: Rng,
 }
@@ -53,7 +55,8 @@ impl World {
     pub fn new(seed: u64, setups: &[Setup]) -> Self {
         let mut random = Rng::with_seed(seed);
         let fabric = Rc::new(RefCell::new(Fabric::new(random.fork())));
-        let mut world = Self { paused: Vec::new(), nodes: Vec::new(), fabric, tended_at: 0, random };
+        let gate: Gate = Rc::new(RefCell::new(Box::new(|_| true)));
+        let mut world = Self { paused: Vec::new(), nodes: Vec::new(), fabric, gate, tended_at: 0, random };
         setups.iter().enumerate().for_each(|(place, setup)| world.start(place, setup));
         world
     }
@@ -67,7 +70,7 @@ impl World {
         let (instance, limits) = (Instance(self.random.u64(..)), &setup.limits);
         let own = Address { instance, context: 0, secret: setup.secret, host: None, locator: Some(locator(place)) };
         let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
-        let port = Port { fabric: self.fabric.clone(), place, hardware: setup.hardware };
+        let port = Port { fabric: self.fabric.clone(), gate: self.gate.clone(), place, hardware: setup.hardware };
         let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
             + Node::memory_needed(limits, &own).expect("the limits are valid");
         self.nodes[place] = Some(Hosted::new(size, |arena| {
@@ -88,7 +91,7 @@ impl World {
 
     /// Shows every frame to `gate`, which may change it, and drops those for which it gives false.
     pub fn set_gate(&self, gate: impl FnMut(&mut Datagram) -> bool + 'static) {
-        self.fabric().gate = Box::new(gate);
+        *self.gate.borrow_mut() = Box::new(gate);
     }
 
     /// The virtual time.

@@ -3,4 +3,5 @@
 
 pub mod pair;
 pub mod process;
+pub mod simulated;
 pub mod traffic;

@@ -1,5 +1,6 @@
 //! A sender and a receiver that one thread drives, over any route.
 
+use super::simulated::SimulatedNetwork;
 use super::traffic::{fill, shm, udp, until};
 use flitwire::{Buffer, Builder, Completion, CrossMemory, Direction, Endpoint, Error, Filter, Label, Offload, PeerId};
 use flitwire::{Route, Token};
@@ -22,18 +23,31 @@ impl Memory {
     }
 }
 
-/// One way for messages to travel.
+/// What a way does to frames, which shows in what becomes of datagrams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Frames {
+    /// They arrive once and in order, unless they overflow the receiver.
+    Ordered,
+    Unordered,
+    /// Some are also lost or repeated.
+    Lossy,
+}
+
+/// One way for messages to travel. A device that the builder can choose needs only a call of [`Way::new`].
 #[derive(Clone)]
 pub struct Way {
     pub builder: Builder,
     pub route: Route,
     pub source: Memory,
     pub target: Memory,
+    pub frames: Frames,
+    /// Takes the place of the builder's network device.
+    pub network: Option<SimulatedNetwork>,
 }
 
 impl Way {
     fn new(builder: Builder, route: Route) -> Self {
-        Self { builder, route, source: Memory::Heap, target: Memory::Heap }
+        Self { builder, route, source: Memory::Heap, target: Memory::Heap, frames: Frames::Ordered, network: None }
     }
 
     pub fn shm() -> Self {
@@ -56,6 +70,14 @@ impl Way {
         Self::new(udp().offload(Offload::Off), Route::Remote)
     }
 
+    pub fn simulated_lossy() -> Self {
+        Self { frames: Frames::Lossy, network: Some(SimulatedNetwork::lossy()), ..Self::udp() }
+    }
+
+    pub fn simulated_unordered() -> Self {
+        Self { frames: Frames::Unordered, network: Some(SimulatedNetwork::unordered()), ..Self::udp() }
+    }
+
     pub fn own() -> Self {
         Self::new(shm(), Route::Own)
     }
@@ -69,8 +91,25 @@ impl Way {
         Self { builder: self.builder.unexpected_messages(0).unexpected_bytes(0), ..self }
     }
 
+    pub fn loses_frames(&self) -> bool {
+        self.frames == Frames::Lossy
+    }
+
+    pub fn reorders_frames(&self) -> bool {
+        self.frames != Frames::Ordered
+    }
+
     pub fn open(&self) -> Endpoint {
-        self.builder.clone().open().unwrap()
+        self.open_with(|builder| builder)
+    }
+
+    /// An endpoint with settings of its own. Opening the builder itself would miss a simulated network.
+    pub fn open_with(&self, change: impl FnOnce(Builder) -> Builder) -> Endpoint {
+        let builder = change(self.builder.clone());
+        match &self.network {
+            Some(network) => builder.open_on(network.plug_in()).unwrap(),
+            None => builder.open().unwrap(),
+        }
     }
 }
 
