@@ -170,22 +170,16 @@ pub(super) struct Operations<'m, B> {
     /// Those of the express path are not in them.
     pub counts: Counts,
     ended: List,
-    /// Ended, and passed over by a read of the other queue.
-    aside: [List; 2],
+    /// Ended, and passed over by a read of the other queue. They are older than every other completion, and all of one
+    /// queue, since a read empties its own before it passes over any.
+    aside: List,
     details: FixedVec<'m, Details>,
 }
 
 impl<'m, B: Buffer> Operations<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
         let (all, details) = (Slab::new(arena, capacity), arena.vec(capacity));
-        Self {
-            all,
-            room: capacity,
-            counts: Counts::default(),
-            ended: List::default(),
-            aside: Default::default(),
-            details,
-        }
+        Self { all, room: capacity, counts: Counts::default(), ended: List::default(), aside: List::default(), details }
     }
 
     #[inline(always)]
@@ -298,20 +292,25 @@ impl<'m, B: Buffer> Operations<'m, B> {
     }
 
     pub fn has_completion(&self) -> bool {
-        self.has_ended() || self.aside.iter().any(|list| !list.is_empty())
+        self.has_ended() || self.has_set_aside()
     }
 
     #[inline(always)]
+    pub fn has_set_aside(&self) -> bool {
+        !self.aside.is_empty()
+    }
+
+    /// The oldest completion in the table.
+    #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let [sends, receives] = &mut self.aside;
-        let all = &mut self.all;
-        let index = self.ended.pop(all).or_else(|| sends.pop(all)).or_else(|| receives.pop(all))?;
+        let index = self.aside.pop(&mut self.all).or_else(|| self.ended.pop(&mut self.all))?;
         Some(self.completion(index))
     }
 
     #[inline]
     pub fn next_set_aside(&mut self, queue: Queue) -> Option<Completion<B>> {
-        self.aside[queue as usize].pop(&mut self.all).map(|index| self.completion(index))
+        self.aside.first().filter(|&first| self.all[first].direction.queue() == queue)?;
+        self.aside.pop(&mut self.all).map(|index| self.completion(index))
     }
 
     #[inline]
@@ -327,7 +326,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
 
     /// Keeps an operation that has ended, and is in no list, for a read of its own queue.
     pub fn set_aside(&mut self, index: Index) {
-        self.aside[self.all[index].direction.queue() as usize].push(&mut self.all, index);
+        self.aside.push(&mut self.all, index);
     }
 
     /// Takes an operation that has ended, and is in no list, out of the table.

@@ -7,7 +7,8 @@ use crate::{Buffer, Completion, Count, Counter, Queue};
 impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let completion = match self.express.next_completion() {
+        let express = if self.operations.has_set_aside() { None } else { self.express.next_completion() };
+        let completion = match express {
             Some(completion) => completion,
             None => self.operations.next_completion()?,
         };
