@@ -3,10 +3,10 @@
 use super::credit::Amount;
 use super::send::Credit;
 use super::{Session, Transfers};
-use crate::Buffer;
 use crate::link::{Link, Portion, Slot};
 use crate::memory::Index;
 use crate::peers::Status;
+use crate::{Buffer, Service};
 use flitwire_pkt::record::{Head, Kind};
 
 /// Long transfers give way to injects at most this many times in a row, or a steady flow of those would stop them.
@@ -79,13 +79,15 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Whether an operation may be waiting for something that gives no signal: a peer that is copying its part of a
-    /// pull, or a layout that had nothing to pack.
+    /// pull, a layout that had nothing to pack, or a device that had no room for a datagram.
     pub fn needs_watching(&mut self) -> bool {
         self.needy.iter().any(|peer| {
             let session = &self.peers[peer].state;
             let mut firsts =
                 [session.sends, session.streams, session.asking.queued].into_iter().filter_map(|list| list.first());
-            !session.pulls.is_empty() || firsts.any(|index| self.operations.all[index].buffer.layout().is_some())
+            !session.pulls.is_empty()
+                || self.service == Service::Datagrams && !session.sends.is_empty()
+                || firsts.any(|index| self.operations.all[index].buffer.layout().is_some())
         })
     }
 
