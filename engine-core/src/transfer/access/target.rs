@@ -149,7 +149,8 @@ impl<B: Buffer> Transfers<'_, B> {
                 link.lend(peer, request.place.key)?;
             }
             let result = answer.outcome.and_then(|()| match answer.block {
-                _ if request.verb == Verb::Read && length > UNCUT => {
+                // A page may have found the region closed since the summary came.
+                _ if request.verb == Verb::Read && (length > UNCUT || request.part == Part::Summary) => {
                     self.regions.bytes(request.place, length, Some(request.rights()))
                 }
                 Some(block) => Ok(self.answers.blocks.bytes(block)),
