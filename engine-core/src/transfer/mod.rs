@@ -128,16 +128,16 @@ pub(crate) struct Transfers<'m, B> {
 
 impl<'m, B: Buffer> Transfers<'m, B> {
     pub fn new(arena: &mut Arena<'m>, limits: &Limits, own: &Address) -> Self {
-        let pools = Pools::new(limits);
+        let (pools, entries) = (Pools::new(limits), operation::entries(limits.operations));
         Self {
             peers: Peers::new(arena, limits.peers, own.instance.0 as u32),
             needy: WorkList::new(arena, limits.peers),
             statistics: Statistics::default(),
             express: express::Express::default(),
             operations: Operations::new(arena, limits.operations),
-            posted: Posted::new(arena, limits.operations),
-            directed_links: arena.vec(limits.operations),
-            tokens: posting::Tokens::new(arena, limits.operations),
+            posted: Posted::new(arena, entries),
+            directed_links: arena.vec(entries),
+            tokens: posting::Tokens::new(arena, entries),
             claims: 0,
             newsworthy: List::default(),
             news_links: arena.vec(limits.peers),

@@ -163,10 +163,18 @@ pub(super) struct Details {
     data: u64,
 }
 
+/// How many entries the table has, for this limit on operations.
+pub(super) fn entries(limit: usize) -> usize {
+    limit + 1
+}
+
 pub(super) struct Operations<'m, B> {
     pub all: Slab<'m, Operation<B>>,
     /// How many more may be accepted, counting those that are outside the table.
     pub room: usize,
+    /// A notice of a peer's write has the entry that is kept beyond the limit. Without that, two peers whose tables
+    /// were full of writes with data to each other would wait for ever.
+    is_spare_taken: bool,
     /// Those of the express path are not in them.
     pub counts: Counts,
     ended: List,
@@ -177,14 +185,32 @@ pub(super) struct Operations<'m, B> {
 }
 
 impl<'m, B: Buffer> Operations<'m, B> {
-    pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
-        let (all, details) = (Slab::new(arena, capacity), arena.vec(capacity));
-        Self { all, room: capacity, counts: Counts::default(), ended: List::default(), aside: List::default(), details }
+    pub fn new(arena: &mut Arena<'m>, limit: usize) -> Self {
+        let (all, details) = (Slab::new(arena, entries(limit)), arena.vec(entries(limit)));
+        Self {
+            all,
+            room: limit,
+            is_spare_taken: false,
+            counts: Counts::default(),
+            ended: List::default(),
+            aside: List::default(),
+            details,
+        }
     }
 
     #[inline(always)]
     pub fn has_ended(&self) -> bool {
         !self.ended.is_empty()
+    }
+
+    pub fn has_room_for_notice(&self) -> bool {
+        self.room > 0 || !self.is_spare_taken
+    }
+
+    pub fn take_room_for_notice(&mut self) {
+        if core::mem::replace(&mut self.is_spare_taken, true) {
+            self.room -= 1;
+        }
     }
 
     #[inline]
@@ -343,6 +369,8 @@ impl<'m, B: Buffer> Operations<'m, B> {
         };
         let Operation { token, envelope, peer, direction, role, .. } = *operation;
         let (buffer, label, has_more) = (self.all.remove(index).buffer, envelope.label(), role == Role::Piece);
+        let frees_spare = direction == Direction::RemoteWrite && core::mem::take(&mut self.is_spare_taken);
+        self.room += usize::from(!frees_spare);
         Completion { token, buffer, direction, peer, label, data, length, has_more, result }
     }
 }

@@ -8,10 +8,7 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
         let express = if self.operations.has_set_aside() { None } else { self.express.next_completion() };
-        let completion = match express {
-            Some(completion) => completion,
-            None => self.operations.next_completion()?,
-        };
+        let Some(completion) = express else { return self.operations.next_completion() };
         self.operations.room += 1;
         Some(completion)
     }
@@ -20,9 +17,7 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline]
     pub fn next_completion_in(&mut self, queue: Queue) -> Option<Completion<B>> {
         let completion = self.operations.next_set_aside(queue).or_else(|| self.next_express_in(queue));
-        let completion = completion.or_else(|| self.operations.next_ended_in(queue))?;
-        self.operations.room += 1;
-        Some(completion)
+        completion.or_else(|| self.operations.next_ended_in(queue))
     }
 
     #[inline]
@@ -30,6 +25,7 @@ impl<B: Buffer> Transfers<'_, B> {
         loop {
             let completion = self.express.next_completion()?;
             if completion.direction.queue() == queue {
+                self.operations.room += 1;
                 return Some(completion);
             }
             let Completion { direction, peer, label, buffer, token, length, .. } = completion;

@@ -141,7 +141,7 @@ impl<B: Buffer> Transfers<'_, B> {
             let answer = &mut self.answers.answers[index];
             let (request, length) = (answer.request, answer.request.span());
             let notice = answer.data.filter(|_| answer.outcome.is_ok() && request.verb == Verb::Write);
-            if notice.is_some() && self.operations.room == 0 {
+            if notice.is_some() && !self.operations.has_room_for_notice() {
                 return None;
             }
             let is_mapped = self.regions.is_mapped(request.place.key);
@@ -183,7 +183,7 @@ impl<B: Buffer> Transfers<'_, B> {
     fn give_notice(&mut self, peer: Slot, length: usize, data: Option<u64>) {
         let notice =
             Operation::new(Direction::RemoteWrite, self.peers.id(peer), Label::Untagged, B::default(), Token(0));
-        self.operations.room -= 1;
+        self.operations.take_room_for_notice();
         let index = self.operations.all.insert(Operation { length, counter: Counter::RemoteWrite, ..notice });
         self.operations.set_data(index, data);
         self.operations.end(index);
