@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
+use std::time::Duration;
 
 /// The locator of a numbered place on the fabric.
 pub fn locator(place: usize) -> Locator {
@@ -60,6 +61,8 @@ pub struct Fabric {
     pub(super) last_event_at: Nanos,
     /// By place, then by time of arrival and order of sending.
     pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), Datagram>>,
+    /// How many trains devices have been offered.
+    pub(super) transmits: u64,
     carried: u64,
     burst_left: u32,
     bottleneck_free_at: Nanos,
@@ -76,6 +79,7 @@ impl Fabric {
             now: 0,
             last_event_at: 0,
             inboxes: Vec::new(),
+            transmits: 0,
             carried: 0,
             burst_left: 0,
             bottleneck_free_at: 0,
@@ -116,6 +120,7 @@ impl Fabric {
         stride: usize,
         mut gate: impl FnMut(&mut Datagram) -> bool,
     ) -> usize {
+        self.transmits += 1;
         let offered = train.len().div_ceil(stride);
         let taken = if self.random.f64() < self.faults.refusal { self.random.usize(..offered) } else { offered };
         for frame in train.chunks(stride).take(taken) {
@@ -222,5 +227,10 @@ impl Device for Port {
     fn receive(&mut self, _: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {
         let next = || self.fabric.borrow_mut().next_packet(self.place);
         std::iter::from_fn(next).for_each(|packet| take(&locator(packet.from), &packet.bytes));
+    }
+
+    /// The [`World`](super::World) wakes a node for each arrival.
+    fn arm(&mut self) -> Duration {
+        if self.fabric.borrow().until_arrival(self.place) == Some(0) { Duration::ZERO } else { Duration::MAX }
     }
 }

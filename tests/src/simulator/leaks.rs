@@ -1,15 +1,18 @@
 //! Checks that a node which has been through a run can still take exactly the load that its limits promise.
 
 use super::member::Member;
-use super::{Bytes, Faults, MILLISECOND, Setup, World};
-use flitwire_core::{Error, Filter, Limit, Tag, Token};
+use super::parcel::Parcel;
+use super::plan::Feature;
+use super::{Faults, MILLISECOND, Setup, World};
+use flitwire_core::{Error, Filter, Label, Limit, Rights, SendOptions, Service, Tag, Token};
 
 const BASE_MESSAGES: usize = 64;
 const BASE_BYTES: usize = 32 << 10;
 const UNIT: usize = 256;
 
-/// Every node has to have settled and received all that it was sent. The others are stopped.
-pub(super) fn check(world: &mut World, member: &Member, place: usize) {
+/// Every node has to have settled and received all that it was sent, and this one has to have no operations or
+/// regions left. The others are stopped.
+pub(super) fn check(world: &mut World<Parcel>, member: &Member, place: usize) {
     let (limits, newcomer) = (member.setup.limits, member.contacts.len());
     world.fabric().faults = Faults::NONE;
     (0..newcomer).filter(|&other| other != place).for_each(|other| world.stop(other));
@@ -17,24 +20,31 @@ pub(super) fn check(world: &mut World, member: &Member, place: usize) {
     for id in member.contacts.iter().filter_map(|contact| contact.id) {
         world[place].remove(id).expect("the id is valid");
     }
+    world.wake(place);
     world.run_for(MILLISECOND);
-    let mut pending = member.pending() - std::iter::from_fn(|| world[place].next_completion()).count();
 
     world.start(newcomer, &Setup { hardware: member.setup.hardware, ..Setup::default() });
     let peer = world.insert(newcomer, place);
-    let mut unmatched = |world: &mut World, length| {
-        let sent = world.flood(newcomer, peer, &vec![0; length]);
-        let matched = std::iter::from_fn(|| world[place].next_completion()).count();
-        pending -= matched;
-        sent - matched
-    };
     let (envelopes, units) =
         (BASE_MESSAGES + limits.unexpected_messages, (BASE_BYTES + limits.unexpected_bytes) / UNIT);
-    let long = unmatched(world, 16 * UNIT);
+    let long = world.flood(newcomer, peer, &[0; 16 * UNIT]);
     assert_eq!(long, envelopes.min(units / 16), "credit for bytes has leaked");
-    assert_eq!(long + unmatched(world, 0), envelopes, "credit for messages has leaked");
+    assert_eq!(long + world.flood(newcomer, peer, &[]), envelopes, "credit for messages has leaked");
 
-    let mut post = || world[place].receive(Filter::tag(Tag(0)), Bytes::default(), Token(0)).map_err(|no| no.error);
-    (pending..limits.operations).for_each(|_| post().expect("no operation has leaked"));
+    if member.habits.repertoire.has(Feature::Datagrams) {
+        world[newcomer].configure(Service::Datagrams, SendOptions::default());
+        let (room, before) =
+            (limits.unexpected_messages.min(limits.unexpected_bytes / UNIT), world[place].statistics());
+        (0..=room).for_each(|_| world[newcomer].inject(peer, Label::Untagged, &[0; UNIT]).expect("it takes no credit"));
+        world.run_for(MILLISECOND);
+        assert_eq!(world[place].statistics().dropped - before.dropped, 1, "room for datagrams has leaked");
+    }
+
+    let node = &mut world[place];
+    let mut post = || node.receive(Filter::tag(Tag(0)), Parcel::default(), Token(0)).map_err(|no| no.error);
+    (0..limits.operations).for_each(|_| post().expect("no operation has leaked"));
     assert_eq!(post(), Err(Error::LimitReached(Limit::Operations)));
+    for _ in 0..limits.operations {
+        node.register(Parcel::default(), Rights::Read, 0).expect("no region has leaked");
+    }
 }

@@ -21,10 +21,12 @@ impl Bytes {
         Self(vec![Self::BLANK; length])
     }
 
-    /// The first `length` bytes of the endless message that `number` names.
+    /// The first `length` bytes of the endless message that `number` names. None is [`BLANK`](Self::BLANK).
     pub fn message(number: u64, length: usize) -> Self {
         let (mut random, mut bytes) = (fastrand::Rng::with_seed(number), vec![0; length.next_multiple_of(8)]);
-        random.fill(&mut bytes);
+        for word in bytes.as_chunks_mut().0 {
+            *word = (random.u64(..) | u64::from_le_bytes([1; 8])).to_le_bytes();
+        }
         bytes.truncate(length);
         Self(bytes)
     }

@@ -9,9 +9,12 @@ mod leaks;
 mod ledger;
 mod member;
 mod memory;
+mod parcel;
 mod plan;
+mod regions;
 mod run;
 mod script;
+mod sleep;
 mod world;
 
 pub use fabric::{Bottleneck, Datagram, Fabric, Hardware, Port, locator};

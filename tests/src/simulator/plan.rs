@@ -1,9 +1,9 @@
-//! The choices that a seed makes about nodes and messages.
+//! The choices that a seed makes about nodes, what they use, and messages.
 
 use super::{Hardware, Setup};
 use fastrand::Rng;
 use flitwire_core::network::{Delivery, Options};
-use flitwire_core::{Label, Limits, Tag};
+use flitwire_core::{Label, Limits, Service, Tag};
 use flitwire_pkt::Secret;
 use flitwire_pkt::frame::Sequence;
 
@@ -11,6 +11,79 @@ use flitwire_pkt::frame::Sequence;
 const SPARE_PEERS: usize = 4;
 /// The bits that tags vary in: few, so that receives compete, and at both ends of the word.
 const TAG_BITS: u64 = 0xc000_0000_0000_0003;
+
+/// What a run may use beyond plain sends, injects and receives.
+#[derive(Clone, Copy)]
+pub(super) enum Feature {
+    Data,
+    Levels,
+    Silent,
+    Layouts,
+    /// Injects in place, and with the hint of more.
+    InPlace,
+    Cancels,
+    Claims,
+    Consuming,
+    MultiReceive,
+    Queues,
+    Accesses,
+    PageLists,
+    Datagrams,
+    Sleep,
+}
+
+/// The features of one run. Each is often left out, so that none always keeps another from its fast path.
+#[derive(Clone, Copy)]
+pub(super) struct Repertoire(u32);
+
+impl Repertoire {
+    pub fn random(random: &mut Rng) -> Self {
+        let (one, other) = (random.u32(..), random.u32(..));
+        Self(pick(random, &[0, one & other, one, one, one | other, u32::MAX]))
+    }
+
+    pub fn has(self, feature: Feature) -> bool {
+        self.0 >> feature as u32 & 1 == 1
+    }
+
+    /// Whether it fills the table of operations with some that the application keeps no count of.
+    pub fn goes_past_quotas(self) -> bool {
+        [Feature::Claims, Feature::Consuming, Feature::MultiReceive, Feature::Accesses].iter().any(|&it| self.has(it))
+    }
+}
+
+/// How an application takes its completions. Only `Shared` always takes them all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reading {
+    Shared,
+    Separate,
+    Mixed,
+}
+
+/// How one node's application behaves.
+#[derive(Clone, Copy)]
+pub(super) struct Habits {
+    pub repertoire: Repertoire,
+    /// The longest message or access.
+    pub longest: usize,
+    pub service: Service,
+    pub reading: Reading,
+    pub sleeps: bool,
+}
+
+impl Habits {
+    pub fn random(random: &mut Rng, repertoire: Repertoire, longest: usize) -> Self {
+        let mut has = |feature, one_in| repertoire.has(feature) && random.u8(..one_in) == 0;
+        let service = if has(Feature::Datagrams, 4) { Service::Datagrams } else { Service::Reliable };
+        let (sleeps, has_queues) = (has(Feature::Sleep, 2), has(Feature::Queues, 2));
+        let reading = if has_queues { pick(random, &[Reading::Separate, Reading::Mixed]) } else { Reading::Shared };
+        Self { repertoire, longest, service, reading, sleeps }
+    }
+
+    pub fn sends_datagrams(self) -> bool {
+        self.service == Service::Datagrams
+    }
+}
 
 pub(super) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]

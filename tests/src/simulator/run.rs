@@ -1,11 +1,12 @@
 //! One seeded run: rounds of traffic under faults, after each of which the network heals and everything must finish.
 
 use super::ledger::Ledger;
-use super::member::{Contact, How, Member};
-use super::plan::{self, pick};
-use super::{Faults, MICROSECOND, SECOND, World, leaks};
+use super::member::{Contact, Member};
+use super::parcel::Parcel;
+use super::plan::{self, Feature, Habits, Repertoire, pick};
+use super::{Faults, MICROSECOND, SECOND, World, leaks, sleep};
 use fastrand::Rng;
-use flitwire_core::Label;
+use flitwire_core::Level;
 use flitwire_core::network::Delivery;
 
 /// Runs the simulation that `seed` picks, and panics if the engines break a promise.
@@ -16,17 +17,20 @@ pub fn run(seed: u64) {
         run.heal();
     }
     run.ledger.check();
+    for (place, member) in run.members.iter_mut().enumerate() {
+        member.finish(&mut run.world[place], &mut run.ledger);
+    }
     let place = run.place();
     leaks::check(&mut run.world, &run.members[place], place);
 }
 
 struct Run {
     random: Rng,
-    world: World,
+    world: World<Parcel>,
     members: Vec<Member>,
     ledger: Ledger,
     delivery: Delivery,
-    longest: usize,
+    repertoire: Repertoire,
     /// The place whose node is to be dropped as soon as it has settled.
     leaver: Option<usize>,
 }
@@ -37,11 +41,16 @@ impl Run {
         let count = pick(&mut random, &[2, 2, 2, 3, 3, 4, 5, 8]);
         let delivery = if random.u8(..5) == 0 { Delivery::Reliable } else { Delivery::Lossy };
         let setups: Vec<_> = (0..count).map(|_| plan::setup(&mut random, count, delivery)).collect();
-        let world = World::new(random.u64(..), &setups);
+        let mut world = World::with_any_buffer(random.u64(..), &setups);
         let addresses: Vec<_> = (0..count).map(|place| *world[place].address()).collect();
-        let members = (0..count).map(|at| Member::new(setups[at], addresses[at].instance, &addresses)).collect();
         let longest = pick(&mut random, &[64, 5000, 5000, 70_000, 400_000]);
-        Self { random, world, members, ledger: Ledger::default(), delivery, longest, leaver: None }
+        let repertoire = Repertoire::random(&mut random);
+        let member = |place| {
+            let habits = Habits::random(&mut random, repertoire, longest);
+            Member::new(&mut world[place], setups[place], habits, &addresses, random.fork())
+        };
+        let members = (0..count).map(member).collect();
+        Self { random, world, members, ledger: Ledger::default(), delivery, repertoire, leaver: None }
     }
 
     fn place(&mut self) -> usize {
@@ -53,6 +62,7 @@ impl Run {
         self.world.fabric().faults = if self.delivery == Delivery::Lossy { faults } else { faults.lossless() };
         let (moves, receive_share) = (pick(&mut self.random, &[5, 30, 150, 600]), self.random.f64());
         let (upheaval_at, pace) = (self.random.u32(..2 * moves), self.random.f64());
+        let access_share = if self.repertoire.has(Feature::Accesses) { self.random.f64() } else { 0.0 };
         for number in 0..moves {
             let place = self.place();
             if number == upheaval_at {
@@ -60,7 +70,15 @@ impl Run {
             } else if self.random.u8(..40) == 0 {
                 self.change_weather(place);
             } else if self.leaver != Some(place) && !self.world.paused.contains(&place) {
-                if self.random.f64() < receive_share { self.receive(place) } else { self.send(place) }
+                self.world.wake(place);
+                if self.random.f64() < access_share {
+                    self.use_remote_memory(place);
+                } else if self.random.f64() < receive_share {
+                    self.receive(place);
+                } else {
+                    let to = self.place();
+                    self.members[place].send_some(&mut self.world[place], &mut self.ledger, to);
+                }
             }
             if self.random.f64() < pace {
                 let usual = 4 * faults.delay + 20 * MICROSECOND;
@@ -75,11 +93,18 @@ impl Run {
     }
 
     fn step(&mut self) {
+        for (place, member) in self.members.iter().enumerate() {
+            let is_occupied = self.leaver == Some(place) || self.world.paused.contains(&place);
+            if member.habits.sleeps
+                && !(is_occupied || self.world.is_asleep(place) || self.world[place].has_completion())
+            {
+                sleep::try_to_sleep(&mut self.world, member, place);
+            }
+        }
         self.world.step();
+        self.ledger.now = self.world.now();
         for (place, member) in self.members.iter_mut().enumerate() {
-            let pending = member.pending();
-            member.reap(&mut self.world[place], &mut self.ledger);
-            if member.pending() < pending {
+            if member.reap(&mut self.world[place], &mut self.ledger) {
                 self.world.stir();
             }
         }
@@ -90,22 +115,31 @@ impl Run {
         }
     }
 
-    fn send(&mut self, place: usize) {
-        let (to, how) = (self.place(), pick(&mut self.random, &[How::Inject, How::Send, How::Send]));
-        // Now and then enough to use up a peer's credit.
-        let (count, longest) = if self.random.u8(..30) == 0 { (100, self.longest.min(700)) } else { (1, self.longest) };
-        for _ in 0..count {
-            let sending = (plan::label(&mut self.random), plan::length(&mut self.random, longest), how);
-            self.members[place].send(&mut self.world[place], &mut self.ledger, to, sending);
+    fn receive(&mut self, place: usize) {
+        let from = self.random.bool().then(|| self.place());
+        let (member, node, ledger) = (&mut self.members[place], &mut self.world[place], &mut self.ledger);
+        match self.random.u8(..12) {
+            0 if self.repertoire.has(Feature::Cancels) => member.cancel_any(node),
+            1..3 if self.repertoire.has(Feature::Claims) => member.claim(node, ledger, from),
+            3..5 if self.repertoire.has(Feature::Consuming) => member.consume(node, ledger, from),
+            5..7 if self.repertoire.has(Feature::Claims) => member.resolve_claim(node, ledger),
+            _ => member.receive(node, ledger, from),
         }
     }
 
-    fn receive(&mut self, place: usize) {
-        let from = self.random.bool().then(|| self.place());
-        let capacity =
-            if self.random.u8(..4) == 0 { plan::length(&mut self.random, self.longest) } else { self.longest };
-        let wanted = (plan::label(&mut self.random), plan::ignored_bits(&mut self.random), capacity);
-        self.members[place].receive(&mut self.world[place], &mut self.ledger, from, wanted);
+    fn use_remote_memory(&mut self, place: usize) {
+        let (owner, ledger) = (self.place(), &mut self.ledger);
+        if self.random.u8(..25) == 0 {
+            self.members[place].close_region(&mut self.world[place], ledger);
+            return;
+        }
+        let Some(peer) = self.members[place].id(&mut self.world[place], ledger, owner) else { return };
+        let user = (self.members[place].own, peer);
+        if self.random.u8(..20) == 0 || !ledger.regions.all.iter().any(|it| it.user == user && it.is_open) {
+            self.members[owner].open_region(&mut self.world[owner], ledger, user);
+        }
+        let regions: Vec<_> = (0..ledger.regions.all.len()).filter(|&it| ledger.regions.all[it].user == user).collect();
+        self.members[place].access_some(&mut self.world[place], ledger, peer, &regions);
     }
 
     fn change_weather(&mut self, place: usize) {
@@ -123,7 +157,12 @@ impl Run {
         self.world.fabric().cuts.clear();
     }
 
+    fn wake_all(&mut self) {
+        (0..self.members.len()).for_each(|place| self.world.wake(place));
+    }
+
     fn upheaval(&mut self, place: usize) {
+        self.world.wake(place);
         match self.random.u8(..4) {
             0 => self.restart(place),
             1 => self.leaver = Some(place),
@@ -135,14 +174,16 @@ impl Run {
     fn owe(&mut self, place: usize, to: usize) {
         let contact = &mut self.members[place].contacts[to];
         let is_healthy = contact.id.is_some_and(|id| self.world[place].peer_status(id).is_ok());
-        contact.handed_over.drain(..).for_each(|number| self.ledger.messages[number].is_owed = is_healthy);
+        for number in contact.handed_over.drain(..) {
+            self.ledger.messages[number].is_owed = is_healthy;
+        }
     }
 
     fn remove_a_peer(&mut self, place: usize) {
         let other = self.place();
         let (member, node) = (&mut self.members[place], &mut self.world[place]);
         let Some(id) = member.id(node, &self.ledger, other) else { return };
-        member.reap(node, &mut self.ledger);
+        member.reap_all(node, &mut self.ledger);
         if other != place {
             self.owe(place, other);
         }
@@ -154,12 +195,20 @@ impl Run {
     /// Drops a node, and starts its successor at the same place.
     fn restart(&mut self, place: usize) {
         let old = self.members[place].own;
-        self.members[place].reap(&mut self.world[place], &mut self.ledger);
+        self.wake_all();
+        self.members[place].reap_all(&mut self.world[place], &mut self.ledger);
+        // What was reported as received needs no more of its sender.
+        let others = self.members[place].contacts.iter().filter(|contact| contact.address.instance != old);
+        for &number in others.flat_map(|contact| &contact.handed_over) {
+            let message = &mut self.ledger.messages[number];
+            message.is_owed |= matches!(message.level, Level::Received | Level::Placed);
+        }
         self.members.iter().for_each(|member| self.ledger.disturb(old, member.own));
         let setup = plan::setup(&mut self.random, self.members.len(), self.delivery);
         self.world.start(place, &setup);
         let addresses: Vec<_> = (0..self.members.len()).map(|place| *self.world[place].address()).collect();
-        self.members[place] = Member::new(setup, addresses[place].instance, &addresses);
+        let habits = Habits::random(&mut self.random, self.repertoire, self.members[place].habits.longest);
+        self.members[place] = Member::new(&mut self.world[place], setup, habits, &addresses, self.random.fork());
         for (other, member) in self.members.iter_mut().enumerate().filter(|&(other, _)| other != place) {
             // The old node may have called this one without having been inserted.
             member.id(&mut self.world[other], &self.ledger, place);
@@ -174,37 +223,26 @@ impl Run {
         let faults = self.world.fabric().faults;
         self.world.fabric().faults = Faults { straggling: 0.0, ..faults.lossless() };
         self.members.iter_mut().flat_map(|member| &mut member.contacts).for_each(|contact| contact.is_probed = false);
+        self.wake_all();
         let (deadline, mut calm_steps) = (self.world.now() + 600 * SECOND, 0);
+        let mut is_done = vec![false; self.members.len()];
         while calm_steps < 3 {
-            self.step();
-            let busy: Vec<_> = (0..self.members.len()).filter(|&place| !self.wind_down(place)).collect();
-            let is_calm = busy.is_empty() && self.world.is_quiet() && self.leaver.is_none();
-            calm_steps = if is_calm { calm_steps + 1 } else { 0 };
-            assert!(self.world.now() < deadline, "the network healed, but the nodes at {busy:?} did not finish");
-        }
-        for (place, member) in self.members.iter_mut().enumerate() {
-            member.lost.drain(..).for_each(|id| self.world[place].remove(id).expect("the id is valid"));
-            member.reap(&mut self.world[place], &mut self.ledger);
-        }
-    }
-
-    /// Moves a member towards having nothing in flight, and gives whether it is there.
-    fn wind_down(&mut self, place: usize) -> bool {
-        let (member, node) = (&mut self.members[place], &mut self.world[place]);
-        let mut is_done = !member.sweep(node, &mut self.ledger, self.longest.min(8000));
-        // A side with nothing pending does not notice that a peer has gone if the farewell was lost.
-        for &id in &member.lost {
-            is_done &= node.peer_status(id).is_err();
-            _ = node.inject(id, Label::Untagged, &[]);
-        }
-        for to in 0..member.contacts.len() {
-            member.id(node, &self.ledger, to);
-            if !member.contacts[to].is_probed {
-                member.contacts[to].is_probed =
-                    member.send(node, &mut self.ledger, to, (Label::Untagged, 0, How::Send));
-                is_done = false;
+            for (place, member) in self.members.iter_mut().enumerate() {
+                if !self.world.is_asleep(place) {
+                    is_done[place] = member.wind_down(&mut self.world[place], &mut self.ledger);
+                }
             }
+            let is_calm = !is_done.contains(&false) && self.world.is_quiet() && self.leaver.is_none();
+            calm_steps = if is_calm { calm_steps + 1 } else { 0 };
+            assert!(self.world.now() < deadline, "the network healed, but not every node finished: {is_done:?}");
+            self.step();
         }
-        is_done && !member.is_sending() && node.settle()
+        self.wake_all();
+        for (place, member) in self.members.iter_mut().enumerate() {
+            let node = &mut self.world[place];
+            member.lost.drain(..).for_each(|id| node.remove(id).expect("the id is valid"));
+            member.reap_all(node, &mut self.ledger);
+            member.end_all_injected(node, &mut self.ledger);
+        }
     }
 }

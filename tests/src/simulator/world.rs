@@ -4,16 +4,17 @@ use super::fabric::Gate;
 use super::{Bytes, Datagram, Fabric, Hardware, Hosted, MICROSECOND, MILLISECOND, Port, SECOND, Script, locator};
 use fastrand::Rng;
 use flitwire_core::network::{Delivery, Nanos, Network, Options};
-use flitwire_core::{Completion, Engine, Error, Filter, Label, Limits, PeerId, Token};
+use flitwire_core::{Buffer, Completion, Engine, Error, Filter, Label, Limits, PeerId, Token};
 use flitwire_pkt::{Address, Instance, Secret};
 use std::cell::{RefCell, RefMut};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
+use std::time::Duration;
 
 const TEND_EVERY: Nanos = 2 * MILLISECOND;
 
 /// An engine with a network link and no local one.
-pub type Node = Engine<'static, Script, Network<'static, Port, Port>, Bytes>;
+pub type Node<B = Bytes> = Engine<'static, Script, Network<'static, Port, Port>, B>;
 
 /// What a node is made with.
 #[derive(Clone, Copy, Debug)]
@@ -40,10 +41,12 @@ impl Default for Setup {
 }
 
 /// A fabric and the nodes on it, indexed by their places.
-pub struct World {
+pub struct World<B: Buffer + 'static = Bytes> {
     /// The places whose nodes are not being polled.
     pub paused: Vec<usize>,
-    nodes: Vec<Option<Hosted<Node>>>,
+    nodes: Vec<Option<Hosted<Node<B>>>>,
+    /// For each node that is asleep, when it wakes if nothing arrives first.
+    alarms: Vec<Option<Nanos>>,
     fabric: Rc<RefCell<Fabric>>,
     gate: Gate,
     tended_at: Nanos,
@@ -53,10 +56,47 @@ pub struct World {
 impl World {
     /// A world with a node for each setup, on a fabric with no faults.
     pub fn new(seed: u64, setups: &[Setup]) -> Self {
+        Self::with_any_buffer(seed, setups)
+    }
+
+    /// Waits for a node's next completion.
+    #[track_caller]
+    pub fn completion(&mut self, place: usize) -> Completion<Bytes> {
+        self.run_until(|world| world[place].next_completion())
+    }
+
+    /// Posts a receive on a node with nothing else pending, and waits for it.
+    #[track_caller]
+    pub fn receive(&mut self, place: usize, filter: Filter, capacity: usize) -> Completion<Bytes> {
+        self[place].receive(filter, Bytes::blank(capacity), Token(0)).expect("the receive is taken");
+        self.completion(place)
+    }
+
+    /// Waits until a node has settled.
+    #[track_caller]
+    pub fn settle(&mut self, place: usize) {
+        self.run_until(|world| world[place].settle().then_some(()));
+    }
+
+    /// Passes a message from one node to another, and gives the ids that each has for the other.
+    #[track_caller]
+    pub fn connect(&mut self, from: usize, to: usize) -> (PeerId, PeerId) {
+        let peer = self.insert(from, to);
+        self.inject(from, peer, b"first").expect("the peer answers");
+        let first = self.receive(to, Filter::untagged(), 8);
+        assert_eq!(first.message(), Ok(&b"first"[..]));
+        self.settle(from);
+        (peer, first.peer)
+    }
+}
+
+impl<B: Buffer + 'static> World<B> {
+    pub(super) fn with_any_buffer(seed: u64, setups: &[Setup]) -> Self {
         let mut random = Rng::with_seed(seed);
         let fabric = Rc::new(RefCell::new(Fabric::new(random.fork())));
         let gate: Gate = Rc::new(RefCell::new(Box::new(|_| true)));
-        let mut world = Self { paused: Vec::new(), nodes: Vec::new(), fabric, gate, tended_at: 0, random };
+        let mut world =
+            Self { paused: Vec::new(), nodes: Vec::new(), alarms: Vec::new(), fabric, gate, tended_at: 0, random };
         setups.iter().enumerate().for_each(|(place, setup)| world.start(place, setup));
         world
     }
@@ -65,6 +105,7 @@ impl World {
     pub fn start(&mut self, place: usize, setup: &Setup) {
         let places = self.nodes.len().max(place + 1);
         self.nodes.resize_with(places, || None);
+        self.alarms.resize(places, None);
         self.fabric().inboxes.resize_with(places, Default::default);
         self.stop(place);
         let (instance, limits) = (Instance(self.random.u64(..)), &setup.limits);
@@ -72,7 +113,7 @@ impl World {
         let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
         let port = Port { fabric: self.fabric.clone(), gate: self.gate.clone(), place, hardware: setup.hardware };
         let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
-            + Node::memory_needed(limits, &own).expect("the limits are valid");
+            + Node::<B>::memory_needed(limits, &own).expect("the limits are valid");
         self.nodes[place] = Some(Hosted::new(size, |arena| {
             let network = Network::new(arena, limits, &own, options, port.clone(), port).expect("it fits");
             Node::new(arena, limits, &own, None, Some(network)).expect("it fits")
@@ -82,6 +123,23 @@ impl World {
     /// Drops a node.
     pub fn stop(&mut self, place: usize) {
         self.nodes[place] = None;
+        self.alarms[place] = None;
+    }
+
+    /// Leaves a node unpolled until a frame arrives for it, or for this long.
+    pub(super) fn put_to_sleep(&mut self, place: usize, longest: Duration) {
+        self.alarms[place] = Some(self.now() + longest.as_nanos() as Nanos);
+    }
+
+    pub(super) fn is_asleep(&self, place: usize) -> bool {
+        self.alarms[place].is_some()
+    }
+
+    /// Ends a node's sleep, as its application has to before it uses the node.
+    pub(super) fn wake(&mut self, place: usize) {
+        if self.alarms[place].take().is_some() {
+            self[place].tend();
+        }
     }
 
     /// The fabric, to change its faults.
@@ -114,7 +172,15 @@ impl World {
         for (place, node) in self.nodes.iter_mut().enumerate() {
             match node {
                 Some(node) if !self.paused.contains(&place) => {
-                    if is_time_to_tend {
+                    let is_due = |alarm: &mut Nanos| {
+                        let fabric = self.fabric.borrow();
+                        *alarm <= fabric.now || fabric.until_arrival(place) == Some(0)
+                    };
+                    let has_woken = self.alarms[place].take_if(is_due).is_some();
+                    if self.alarms[place].is_some() {
+                        continue;
+                    }
+                    if is_time_to_tend || has_woken {
                         node.tend();
                     }
                     node.poll();
@@ -184,48 +250,18 @@ impl World {
             (world.now() > last_went_at + SECOND).then_some(count)
         })
     }
-
-    /// Waits for a node's next completion.
-    #[track_caller]
-    pub fn completion(&mut self, place: usize) -> Completion<Bytes> {
-        self.run_until(|world| world[place].next_completion())
-    }
-
-    /// Posts a receive on a node with nothing else pending, and waits for it.
-    #[track_caller]
-    pub fn receive(&mut self, place: usize, filter: Filter, capacity: usize) -> Completion<Bytes> {
-        self[place].receive(filter, Bytes::blank(capacity), Token(0)).expect("the receive is taken");
-        self.completion(place)
-    }
-
-    /// Waits until a node has settled.
-    #[track_caller]
-    pub fn settle(&mut self, place: usize) {
-        self.run_until(|world| world[place].settle().then_some(()));
-    }
-
-    /// Passes a message from one node to another, and gives the ids that each has for the other.
-    #[track_caller]
-    pub fn connect(&mut self, from: usize, to: usize) -> (PeerId, PeerId) {
-        let peer = self.insert(from, to);
-        self.inject(from, peer, b"first").expect("the peer answers");
-        let first = self.receive(to, Filter::untagged(), 8);
-        assert_eq!(first.message(), Ok(&b"first"[..]));
-        self.settle(from);
-        (peer, first.peer)
-    }
 }
 
-impl Index<usize> for World {
-    type Output = Node;
+impl<B: Buffer + 'static> Index<usize> for World<B> {
+    type Output = Node<B>;
 
-    fn index(&self, place: usize) -> &Node {
+    fn index(&self, place: usize) -> &Node<B> {
         self.nodes[place].as_ref().expect("a node is there")
     }
 }
 
-impl IndexMut<usize> for World {
-    fn index_mut(&mut self, place: usize) -> &mut Node {
+impl<B: Buffer + 'static> IndexMut<usize> for World<B> {
+    fn index_mut(&mut self, place: usize) -> &mut Node<B> {
         self.nodes[place].as_mut().expect("a node is there")
     }
 }
