@@ -1,9 +1,12 @@
 //! Datagrams that are malformed, foreign or damaged are counted, and cost at most the peer that they name.
 
 use fastrand::Rng;
-use flitwire_core::{Filter, Label, Tag, Token};
+use flitwire_core::{Cause, Error, Filter, Label, Limits, Rights, SendOptions, Service, Tag, Token, Verb};
 use flitwire_pkt::frame::{ConnectionId, Header, Kind};
+use flitwire_pkt::record::{self, Head};
 use flitwire_tests::simulator::{Bytes, Datagram, MILLISECOND, Setup, World};
+use std::cell::Cell;
+use std::rc::Rc;
 
 #[test]
 fn noise_is_counted_and_reaches_nobody() {
@@ -40,12 +43,77 @@ fn frames_that_are_cut_short_are_counted_and_sent_again() {
     assert!(world[1].statistics().malformed > 100);
 }
 
+/// Connects node 0 to node 1, and gives a header for a `DATAGRAM` frame on that connection.
+fn datagram_header(world: &mut World) -> Header {
+    let last = Rc::new(Cell::new(None));
+    let seen = last.clone();
+    world.set_gate(move |frame| {
+        seen.set((frame.from == 0).then(|| frame.header()).or(seen.get()));
+        true
+    });
+    world.connect(0, 1);
+    Header { kind: Kind::DATAGRAM, ..last.get().unwrap() }
+}
+
+fn record_bytes(head: Head, body: &[u8]) -> Vec<u8> {
+    [head.to_words(body.len() as u16).map(u64::to_le_bytes).as_flattened(), body].concat()
+}
+
+fn forge(world: &mut World, header: Header, body: &[u8]) {
+    let mut bytes = [&[0; Header::SIZE], body].concat();
+    header.write(&mut bytes);
+    world.fabric().deliver(Datagram { from: 0, to: 1, bytes }, 0);
+    world.step();
+}
+
+/// Such a frame has no number, so any other record in it would jump the reliable ones.
+#[test]
+fn a_datagram_frame_holds_one_whole_datagram_and_nothing_else() {
+    let mut world = World::new(1, &[Setup::default(); 2]);
+    let (header, head) = (datagram_header(&mut world), Head::new(record::Kind::DATAGRAM, 0, 0));
+    world[1].receive(Filter::untagged(), Bytes::blank(8), Token(0)).unwrap();
+    let good = record_bytes(head, b"good");
+    let others = (0..=u8::MAX).map(record::Kind).filter(|&kind| kind != record::Kind::DATAGRAM);
+    let bodies = (others.map(|kind| record_bytes(Head::new(kind, 4, 0), b"evil")))
+        .chain((0..good.len()).map(|length| good[..length].to_vec()))
+        .chain([good.repeat(2), [&good[..], &[0]].concat()]);
+    for (body, count) in bodies.zip(1..) {
+        forge(&mut world, header, &body);
+        assert_eq!(world[1].statistics().malformed, count, "{body:?}");
+    }
+    forge(&mut world, header, &good);
+    let received = world.completion(1);
+    assert_eq!(received.message(), Ok(&b"good"[..]));
+
+    forge(&mut world, header, &record_bytes(head.with_data_if(true), b"short"));
+    assert_eq!(world[1].peer_status(received.peer), Err(Error::PeerLost(Cause::Protocol)));
+}
+
+#[test]
+fn a_flood_of_datagrams_of_any_length_takes_no_room_from_messages() {
+    let limits = Limits { unexpected_messages: 20, unexpected_bytes: 100_000, ..Setup::default().limits };
+    let mut world = World::new(1, &[Setup { limits, ..Setup::default() }; 2]);
+    let (header, head) = (datagram_header(&mut world), Head::new(record::Kind::DATAGRAM, u32::MAX, 7).tagged());
+    let lengths = [16_000, 16_000, 4097, 33, 32, 0].repeat(50);
+    for &length in &lengths {
+        forge(&mut world, header, &record_bytes(head.with_receipt(), &Bytes::message(1, length)));
+    }
+    assert_eq!(world[1].statistics().dropped as usize, lengths.len() - limits.unexpected_messages);
+    let peer = world.insert(0, 1);
+    assert_eq!(world.flood(0, peer, &[]), 64 + limits.unexpected_messages);
+    assert!(world.receive(1, Filter::tag(Tag(7)), 16_000).message() == Ok(&Bytes::message(1, 16_000)[..]));
+}
+
 /// Frames carry no checksum of their own, so damage that the device lets through can change that peer's messages.
 #[test]
 fn damaged_frames_cost_at_most_their_own_peer() {
     let mut counted = 0;
     for seed in 0..1000 {
         let (mut world, mut random) = (World::new(seed, &[Setup::default(); 3]), Rng::with_seed(seed));
+        if seed % 4 == 0 {
+            world[1].configure(Service::Datagrams, SendOptions::default());
+        }
+        let keys = [0, 1].map(|place| world[place].register(Bytes::blank(9000), Rights::ReadWrite, seed).unwrap());
         let (bystander, from_bystander) = world.connect(2, 0);
         let (mut damage, rate) = (random.fork(), random.f64() * 0.3);
         world.set_gate(move |frame| {
@@ -64,6 +132,8 @@ fn damaged_frames_cost_at_most_their_own_peer() {
                 Bytes::blank(random.usize(..9000)),
                 Token(1),
             );
+            let (verb, buffer) = ([Verb::Read, Verb::Write][random.usize(..2)], Bytes::blank(length % 9000));
+            _ = world[place].access(peers[place], verb, keys[1 - place].at(0), buffer, Token(1));
             world.run_for(MILLISECOND / 10);
         }
         world.inject(2, bystander, b"intact").unwrap();

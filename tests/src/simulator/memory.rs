@@ -10,7 +10,11 @@ use std::ops::{Deref, DerefMut};
 pub struct Bytes(pub Vec<u8>);
 
 // SAFETY: a vector's bytes stay put when it moves, and are never freed if it is forgotten.
-unsafe impl Buffer for Bytes {}
+unsafe impl Buffer for Bytes {
+    fn split_front(&mut self, length: usize) -> Option<Self> {
+        Some(Self(self.0.drain(..length).collect()))
+    }
+}
 
 impl Bytes {
     /// What a receive's buffer holds until a message overwrites it.
