@@ -2,10 +2,10 @@
 //! only polls.
 
 use anyhow::{Context, Result, ensure};
-use flitwire::{Atomic, Buffer, Element, Error, Filter, Place, RemoteKey, Rights, Tag, Token, Update};
+use flitwire::{Atomic, Buffer, Element, Endpoint, Error, Filter, Place, RemoteKey, Rights, Tag, Token, Update};
 
 use super::link::Link;
-use super::plan::{Role, Test};
+use super::plan::{Buffers, Role, Test};
 use super::slots::{INCOMING, OUTGOING, Slots};
 use super::stamp::{is_stamped, stamp};
 
@@ -29,9 +29,17 @@ pub struct OneSided {
     per_notice: u64,
 }
 
+fn open_region(endpoint: &mut Endpoint, buffers: Buffers, content: Buffer) -> Result<RemoteKey, Error> {
+    if buffers == Buffers::Heap {
+        return Ok(endpoint.register(content, Rights::ReadWrite)?);
+    }
+    let key = endpoint.alloc_region(content.len(), Rights::ReadWrite)?;
+    endpoint.copy_to_region(key.at(0), &content).map(|()| key)
+}
+
 impl OneSided {
     /// The follower's `buffer` becomes the region, and its first notice is the key.
-    pub fn prepare(link: &mut Link, test: Test, role: Role, mut buffer: Buffer) -> Result<Self> {
+    pub fn prepare(link: &mut Link, test: Test, role: Role, buffers: Buffers, mut buffer: Buffer) -> Result<Self> {
         let per_notice = (BYTES_PER_NOTICE / buffer.len().max(1)).clamp(1, OPERATIONS_PER_NOTICE) as u64;
         let (slots, key) = if role == Role::Leader {
             let mut slots = Slots::new(vec![Buffer::zeroed(8)], vec![Buffer::zeroed(8), buffer]);
@@ -41,8 +49,7 @@ impl OneSided {
             (slots, key)
         } else {
             stamp::<false>(&mut buffer, if test == Test::Read { CONTENT } else { 0 });
-            let key = link.endpoint.register(buffer, Rights::ReadWrite).map_err(Error::from);
-            let key = key.context("cannot register the region")?;
+            let key = open_region(&mut link.endpoint, buffers, buffer).context("cannot make the region")?;
             let mut slots = Slots::new(vec![Buffer::zeroed(8)], vec![key.0.to_le_bytes().into()]);
             slots.inject(link, NOTICE, NOTICE_OUT)?;
             (slots, key)

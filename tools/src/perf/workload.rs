@@ -34,7 +34,7 @@ impl Workload {
         let mut messages = allocate(&mut link.endpoint, plan.buffers, count, size)
             .with_context(|| format!("cannot allocate {count} {} buffers of {size} bytes", plan.buffers))?;
         Ok(if plan.test.is_one_sided() {
-            Self::OneSided(OneSided::prepare(link, plan.test, role, messages.remove(0))?.into())
+            Self::OneSided(OneSided::prepare(link, plan.test, role, plan.buffers, messages.remove(0))?.into())
         } else {
             Self::TwoSided(TwoSided::new(plan, size, role, messages).into())
         })
