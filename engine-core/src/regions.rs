@@ -1,5 +1,6 @@
 //! Memory that peers may read and write, and the one check that every access to it passes.
 
+use crate::memory::page_copy::LEAST_COLD;
 use crate::memory::{Arena, Slab};
 use crate::{Buffer, Denial, Error, Limit, Mistake, Refused};
 
@@ -134,6 +135,13 @@ impl<'m, B: Buffer> Regions<'m, B> {
     #[inline(always)]
     pub fn bytes(&mut self, place: Place, length: usize, rights: Option<Rights>) -> Result<&mut [u8], Denial> {
         self.open(place, length, rights).map(|(bytes, _)| bytes)
+    }
+
+    /// Where a place is, if its region is too large to be in cache. It is only for a prefetch.
+    #[inline]
+    pub fn cold_address(&mut self, place: Place) -> Option<*const u8> {
+        let region = self.find(place.key).ok().filter(|region| region.buffer.len() >= LEAST_COLD)?;
+        Some(region.buffer.as_ptr().wrapping_add(place.offset as usize))
     }
 
     /// Keeps an open region from being closed.

@@ -1,7 +1,7 @@
 //! A peer's region that is mapped here, and the word by which its owner closes it.
 
 use crate::{Denial, Rights};
-use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use core::sync::atomic::Ordering::{Release, SeqCst};
 use core::sync::atomic::{AtomicU32, fence};
 
 const STATES: [Option<Rights>; 4] = [None, Some(Rights::Read), Some(Rights::Write), Some(Rights::ReadWrite)];
@@ -34,16 +34,16 @@ pub struct Window<'a> {
 }
 
 impl Window<'_> {
-    /// `None` once the region is closed.
+    /// An error once the region is closed.
     #[inline(always)]
-    pub(crate) fn rights(&self) -> Option<Rights> {
-        STATES[self.gate.0.load(Acquire) as usize % STATES.len()]
+    pub(crate) fn rights(&self) -> Result<Rights, Denial> {
+        STATES[self.gate.0.load(SeqCst) as usize % STATES.len()].ok_or(Denial::Key)
     }
 
     /// Succeeds only if the owner is sure to see what has just been written.
     #[inline(always)]
     pub(crate) fn confirm(&self) -> Result<(), Denial> {
         fence(SeqCst);
-        self.rights().map(drop).ok_or(Denial::Key)
+        self.rights().map(drop)
     }
 }

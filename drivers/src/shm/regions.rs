@@ -42,12 +42,13 @@ impl Regions {
 pub(super) struct Exchanged {
     kind: u8,
     given: BTreeSet<u64>,
-    mapped: BTreeMap<u64, MappedRegion>,
+    /// In the order of their keys. They seldom change, and are searched at every use.
+    mapped: Vec<(u64, MappedRegion)>,
 }
 
 impl Exchanged {
     pub fn new(kind: u8) -> Self {
-        Self { kind, given: BTreeSet::new(), mapped: BTreeMap::new() }
+        Self { kind, given: BTreeSet::new(), mapped: Vec::new() }
     }
 
     fn notice(&self, key: u64) -> [u8; 9] {
@@ -74,15 +75,15 @@ impl Exchanged {
     /// A notice from the peer; `None` if it is not one. A region that cannot be mapped is reached some other way.
     pub fn on_notice(&mut self, notice: &[u8], file: Option<OwnedFd>) -> Option<()> {
         let key = u64::from_le_bytes(notice.try_into().ok()?);
-        match file.and_then(|file| MappedRegion::open(file).ok()) {
-            Some(region) => self.mapped.insert(key, region),
-            None => self.mapped.remove(&key),
-        };
+        self.mapped.retain(|(known, _)| *known != key);
+        if let Some(region) = file.and_then(|file| MappedRegion::open(file).ok()) {
+            self.mapped.insert(self.mapped.partition_point(|(known, _)| *known < key), (key, region));
+        }
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mapped(&self, key: u64) -> Option<&MappedRegion> {
-        self.mapped.get(&key)
+        self.mapped.binary_search_by_key(&key, |(known, _)| *known).ok().map(|index| &self.mapped[index].1)
     }
 }

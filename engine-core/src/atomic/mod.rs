@@ -39,6 +39,7 @@ impl Element {
     };
 
     /// The length of one element in bytes.
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
@@ -113,11 +114,13 @@ impl Update {
     };
 
     /// Whether it takes comparands as well as operands.
+    #[inline]
     pub fn compares(self) -> bool {
         self as u8 >= Self::SwapIfEqual as u8
     }
 
     /// Whether it is defined for `element`: bits are for integers, and complex numbers have no order.
+    #[inline]
     pub fn suits(self, element: Element) -> bool {
         match self {
             Self::BitOr | Self::BitAnd | Self::BitXor | Self::MaskedSwap => element.is_integer(),
@@ -128,6 +131,7 @@ impl Update {
         }
     }
 
+    #[inline]
     fn result<N: Number>(self, target: N, operand: N, comparand: N) -> N {
         let swap_if = |is_swapped| if is_swapped { operand } else { target };
         let order = comparand.order(target);
@@ -154,6 +158,7 @@ impl Update {
         }
     }
 
+    #[inline]
     fn apply<N: Number>(self, targets: &mut [u8], operands: &mut [u8], comparands: &[u8]) {
         let mut comparands = comparands.chunks_exact(N::SIZE).map(N::load);
         for (target, operand) in targets.chunks_exact_mut(N::SIZE).zip(operands.chunks_exact_mut(N::SIZE)) {
@@ -175,21 +180,25 @@ pub struct Atomic {
 
 impl Atomic {
     /// Applies `update` to each element. A read and the swaps always fetch.
+    #[inline]
     pub fn new(update: Update, element: Element) -> Self {
         Self { update, element, fetches: update.compares() || update == Update::Read }
     }
 
     /// Brings back the elements as they were before.
+    #[inline]
     pub fn fetching(self) -> Self {
         Self { fetches: true, ..self }
     }
 
     /// How many arrays its arguments are: operands, and perhaps comparands.
+    #[inline]
     pub(crate) fn arrays(self) -> usize {
         if self.update.compares() { 2 } else { 1 }
     }
 
     /// Whether it can be applied to this many bytes.
+    #[inline]
     pub(crate) fn fits(self, length: usize) -> bool {
         self.update.suits(self.element) && length & (self.element.size() - 1) == 0 && length <= ATOMIC_LIMIT
     }

@@ -8,7 +8,7 @@ use crate::{Route, SendOptions, Token};
 
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     #[inline(always)]
-    fn is_express(&self, peer: PeerId) -> bool {
+    pub(super) fn is_express(&self, peer: PeerId) -> bool {
         self.transfers.peers.get(peer).is_ok_and(|peer| peer.is_express)
     }
 

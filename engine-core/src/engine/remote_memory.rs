@@ -43,12 +43,20 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         buffer: B,
         token: Token,
     ) -> Result<(), Refused<B>> {
+        let scope = scope.into();
+        let outcome = match (scope, self.is_express(peer), &mut self.links.local) {
+            (Scope::At(place), true, Some(local)) => {
+                self.transfers.access_express(local, peer, (verb, place), buffer, token)
+            }
+            _ => Err(buffer),
+        };
+        let Err(buffer) = outcome else { return Ok(()) };
         let is_silent = self.transfers.defaults.is_silent && !verb.fetches();
-        self.access_with(peer, verb, scope.into(), buffer, token, SendOptions { is_silent, ..SendOptions::default() })
+        self.access_with(peer, verb, scope, buffer, token, SendOptions { is_silent, ..SendOptions::default() })
     }
 
     /// [`access`](Self::access), with options in place of the defaults.
-    #[inline(always)]
+    #[inline(never)]
     pub fn access_with(
         &mut self,
         peer: PeerId,

@@ -54,7 +54,7 @@ impl<F: FnMut(usize, &mut [u8]) -> usize> Layout for Packed<F> {
 }
 
 /// Fills `room` from `offset` on, as far as the buffer will go for now, and gives how far that was.
-#[inline]
+#[inline(always)]
 pub(crate) fn pack(buffer: &mut impl Buffer, offset: usize, room: &mut [u8]) -> usize {
     let Some(layout) = buffer.layout() else {
         copy(room, &buffer[offset..][..room.len()]);

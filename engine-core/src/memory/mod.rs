@@ -6,6 +6,7 @@ mod blocks;
 mod copy;
 mod fifo;
 mod list;
+pub(crate) mod page_copy;
 pub(crate) mod prefetch;
 mod slab;
 mod table;

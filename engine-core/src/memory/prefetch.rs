@@ -38,12 +38,27 @@ fn line(_place: *const u8) {
     }
 }
 
+/// Asks for `length` bytes at `start`, which need not be valid.
+#[inline(always)]
+pub(crate) fn lines(start: *const u8, length: usize) {
+    (0..length).step_by(64).for_each(|offset| line(start.wrapping_add(offset)));
+}
+
+/// For a cold page of `length` bytes that has been filled up to `done`, and is about to get `step` more.
+#[inline(always)]
+pub(crate) fn page(start: *const u8, length: usize, done: usize, step: usize) {
+    let from = if done == 0 { 0 } else { done + DISTANCE };
+    if step > 0 {
+        lines(start.wrapping_add(from), length.min(done + step + DISTANCE).saturating_sub(from));
+    }
+}
+
 /// For a long buffer that is copied a frame at a time, of which `rest` remains: asks for a later `step` of it. The
 /// processor's own prefetcher loses the thread between such short copies, and stops at each page.
 #[inline(always)]
 pub(crate) fn ahead(rest: &[u8], step: usize) {
     let distance = DISTANCE.max(step);
     if rest.len() > distance && step <= LONGEST_STEP {
-        (0..step).step_by(64).for_each(|offset| line(rest.as_ptr().wrapping_add(distance + offset)));
+        lines(rest.as_ptr().wrapping_add(distance), step);
     }
 }

@@ -57,10 +57,20 @@ impl Session {
 
 impl<B: Buffer> Transfers<'_, B> {
     /// Does what can be done for `peer` now, and gives whether more remains.
+    #[inline(always)]
     pub fn serve(&mut self, link: &mut impl Link, peer: Slot) -> bool {
         if self.peers[peer].status != Status::Connected {
             return self.serve_departed(link, peer);
         }
+        // A short answer is all that most polls of a region's owner have to write, and its peer is waiting for it.
+        if self.has_one_short_answer(peer) && self.peers[peer].state.sends.is_empty() {
+            self.write_answers(link, peer);
+        }
+        self.serve_queues(link, peer)
+    }
+
+    #[inline(never)]
+    fn serve_queues(&mut self, link: &mut impl Link, peer: Slot) -> bool {
         self.pull(link, peer);
         self.peers[peer].state.account.top_up(&mut self.pools);
         self.write_backlog(link, peer);

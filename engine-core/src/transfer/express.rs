@@ -8,7 +8,7 @@ use super::credit::Amount;
 use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
 use super::send::{ALWAYS_EAGER, message_head};
-use super::{Inbound, SHORT, Transfers};
+use super::{Inbound, SHORT, Transfers, Verb};
 use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
@@ -28,39 +28,33 @@ struct Success<B> {
     token: Token,
     tag: u64,
     peer: u64,
-    /// The length, above the flags.
+    /// The length, above the direction, above whether it is tagged.
     summary: u64,
 }
 
 impl<B> Success<B> {
     const TAGGED: u64 = 1;
-    const RECEIVED: u64 = 2;
-    const FLAG_BITS: u32 = 2;
+    const LENGTH_SHIFT: u32 = 4;
 
     #[inline(always)]
     fn new(direction: Direction, peer: PeerId, label: Label, length: usize, buffer: B, token: Token) -> Self {
         let (tag, tagged) = if let Label::Tagged(Tag(tag)) = label { (tag, Self::TAGGED) } else { (0, 0) };
-        let received = if direction == Direction::Receive { Self::RECEIVED } else { 0 };
-        Self {
-            buffer,
-            token,
-            tag,
-            peer: peer.to_bits(),
-            summary: (length as u64) << Self::FLAG_BITS | received | tagged,
-        }
+        let summary = (length as u64) << Self::LENGTH_SHIFT | (direction as u64) << 1 | tagged;
+        Self { buffer, token, tag, peer: peer.to_bits(), summary }
     }
 
     #[inline(always)]
     fn into_completion(self) -> Completion<B> {
+        use Direction::*;
         let Self { buffer, token, tag, peer, summary } = self;
         Completion {
             token,
             buffer,
-            direction: if summary & Self::RECEIVED == 0 { Direction::Send } else { Direction::Receive },
+            direction: [Send, Receive, Read, Write, Atomic, RemoteWrite, Send, Send][(summary >> 1) as usize % 8],
             peer: PeerId::from_bits(peer),
             label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
             data: None,
-            length: (summary >> Self::FLAG_BITS) as usize,
+            length: (summary >> Self::LENGTH_SHIFT) as usize,
             has_more: false,
             result: Ok(()),
         }
@@ -75,6 +69,9 @@ pub(super) struct Express<B> {
     successes: Fifo<Success<B>>,
     /// How many receives have left for the table.
     shifted: u64,
+    /// How many of the successes were accesses that fetched, and how many others.
+    reads: u64,
+    writes: u64,
 }
 
 impl<B> Express<B> {
@@ -88,13 +85,15 @@ impl<B> Express<B> {
         popped != pushed
     }
 
-    /// The queues' positions tell how many operations have ended here, so counting takes no store of its own.
+    /// The queues' positions tell how many operations have ended here, so counting a message takes no store.
     pub fn count(&self, counter: Counter) -> Count {
         let received = self.receives.totals().0 - self.shifted;
         Count::successes(match counter {
-            Counter::Send => self.successes.totals().1 - received,
+            Counter::Send => self.successes.totals().1 - received - self.reads - self.writes,
             Counter::Receive => received,
-            _ => 0,
+            Counter::Read => self.reads,
+            Counter::Write => self.writes,
+            Counter::RemoteRead | Counter::RemoteWrite => 0,
         })
     }
 }
@@ -141,6 +140,19 @@ impl<B: Buffer> Run<'_, '_, B> {
 }
 
 impl<B: Buffer> Transfers<'_, B> {
+    #[inline(always)]
+    pub(super) fn can_complete_express(&self) -> bool {
+        self.operations.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended()
+    }
+
+    /// Queues the completion of an access that has been carried out. It [can](Self::can_complete_express) be.
+    #[inline(always)]
+    pub(super) fn complete_access(&mut self, verb: Verb, peer: PeerId, length: usize, buffer: B, token: Token) {
+        self.operations.room -= 1;
+        *if verb.fetches() { &mut self.express.reads } else { &mut self.express.writes } += 1;
+        self.express.successes.push(Success::new(verb.direction(), peer, Label::Untagged, length, buffer, token));
+    }
+
     /// Sends a short message and queues its completion, or hands the buffer back.
     #[inline(always)]
     pub fn send_express(
@@ -151,9 +163,7 @@ impl<B: Buffer> Transfers<'_, B> {
         mut buffer: B,
         token: Token,
     ) -> Result<(), B> {
-        let can_complete =
-            self.operations.room > 0 && !self.express.successes.is_full() && !self.operations.has_ended();
-        let may_go = can_complete && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
+        let may_go = self.can_complete_express() && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
         if !may_go
             || self.write_now(link, peer.slot, message_head(label, &buffer), &buffer, Portion::Deferred).is_none()
         {

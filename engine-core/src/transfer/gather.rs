@@ -10,7 +10,7 @@ use flitwire_pkt::record::Head;
 /// From this length, a run of bytes is worth records of its own.
 const LEAST_RUN: usize = 4096;
 /// How much is packed before the poll goes on to other work.
-const BUDGET: usize = 1 << 20;
+pub(super) const BUDGET: usize = 1 << 20;
 
 /// Writes a prefix of `range` under `head`, and gives its length; `None` if nothing was written.
 #[inline(always)]

@@ -221,7 +221,12 @@ impl<'m, B: Buffer> Operations<'m, B> {
 
     #[inline(always)]
     pub fn access(&mut self, index: Index) -> &mut Access {
-        self.details[index as usize].access.as_mut().expect("an access has its details")
+        self.access_and_buffer(index).0
+    }
+
+    #[inline(always)]
+    pub fn access_and_buffer(&mut self, index: Index) -> (&mut Access, &mut B) {
+        (self.details[index as usize].access.as_mut().expect("an access has its details"), &mut self.all[index].buffer)
     }
 
     /// Gives an operation that is in no list its next stage, and puts it in that stage's list.

@@ -55,7 +55,7 @@ impl Endpoint {
 
     /// Fills `buffer` from a [`Place`] in a peer's region. With a [`Paging`](crate::Paging) instead, `buffer` lists
     /// [`Page`](crate::Page)s, which are read into a region of this endpoint's.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         peer: PeerId,
@@ -67,7 +67,7 @@ impl Endpoint {
     }
 
     /// Copies `buffer`, or the pages that it lists, to a peer's region. It completes once all the bytes are there.
-    #[inline]
+    #[inline(always)]
     pub fn write(
         &mut self,
         peer: PeerId,
@@ -82,7 +82,7 @@ impl Endpoint {
     ///
     /// `buffer` holds an operand for each element and then, for a swap, a comparand for each. If the operation
     /// fetches, its completion's [`message`](flitwire_core::Completion::message) is the elements as they were before.
-    #[inline]
+    #[inline(always)]
     pub fn atomic(
         &mut self,
         peer: PeerId,

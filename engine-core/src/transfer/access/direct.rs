@@ -2,11 +2,13 @@
 
 use super::initiator::Access;
 use super::{Request, Verb};
-use crate::link::Window;
+use crate::link::{Link, Window};
+use crate::memory::page_copy::{LEAST_COLD, LEAST_STREAMED, copy_ahead, stream_ahead};
 use crate::memory::{Index, copy};
+use crate::peers::Status;
 use crate::regions::within;
-use crate::transfer::Transfers;
-use crate::{Buffer, Denial, layout};
+use crate::transfer::{Report, Transfers};
+use crate::{Buffer, Denial, Failure, PeerId, Place, Token, layout};
 
 impl Request {
     /// Whether it can do without the region's owner. Only the owner can apply an atomic that the processor cannot.
@@ -19,7 +21,7 @@ impl Request {
     /// The bytes that it is for, if it may have them.
     #[inline(always)]
     fn bytes_in<'a>(&self, window: &'a mut Window) -> Result<&'a mut [u8], Denial> {
-        window.rights().ok_or(Denial::Key)?.check(self.rights())?;
+        window.rights()?.check(self.rights())?;
         within(window.bytes, self.place.offset, self.span())
     }
 
@@ -33,7 +35,11 @@ impl Request {
                 return Some(Ok(()));
             }
             (Verb::Write, Ok(bytes)) => (layout::pack(buffer, 0, bytes) == bytes.len()).then_some(())?,
-            (Verb::Atomic(atomic), Ok(bytes)) => atomic.apply_shared(bytes, buffer),
+            (Verb::Atomic(atomic), Ok(bytes)) => {
+                atomic.apply_shared(bytes, buffer);
+                // Its instructions are their own fence.
+                return Some(window.rights().map(drop));
+            }
         }
         Some(window.confirm())
     }
@@ -55,16 +61,67 @@ impl Request {
 }
 
 impl<B: Buffer> Transfers<'_, B> {
+    /// Carries out an access on a mapped region, or asks for a short one, if nothing is ahead of it; or hands the
+    /// buffer back.
+    #[inline(always)]
+    pub fn access_express(
+        &mut self,
+        link: &mut impl Link,
+        peer: PeerId,
+        (verb, place): (Verb, Place),
+        mut buffer: B,
+        token: Token,
+    ) -> Result<(), B> {
+        let other = &self.peers[peer.slot];
+        let is_first = other.state.asking.in_flight == 0 && other.state.asking.queued.is_empty();
+        if !(is_first && other.status == Status::Connected && self.can_complete_express()) || buffer.layout().is_some()
+        {
+            return Err(buffer);
+        }
+        let Ok(request) = Request::new(verb, place, buffer.len()) else { return Err(buffer) };
+        let Some(mut window) = link.window(peer.slot, place.key) else {
+            return self.ask_express(link, peer, request, buffer, token);
+        };
+        if !request.suits(&window) {
+            return Err(buffer);
+        }
+        match request.apply(&mut window, &mut buffer) {
+            Some(Ok(())) => self.complete_access(verb, peer, request.length, buffer, token),
+            Some(Err(denial)) => self.deny(verb, peer, denial, buffer, token),
+            None => return Err(buffer),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn deny(&mut self, verb: Verb, peer: PeerId, denial: Denial, buffer: B, token: Token) {
+        let index = self.enter_access(peer, verb, 0, buffer, token, Report::Always);
+        self.operations.fail(index, Failure::Denied(denial));
+    }
+
     /// As [`Request::apply`], for an access in the table.
     pub(super) fn apply_directly(&mut self, window: &mut Window, index: Index) -> Option<Result<(), Denial>> {
         let Access { request, paging, steps, .. } = *self.operations.access(index);
         let buffer = &mut self.operations.all[index].buffer;
         let Some(paging) = paging else { return request.apply(window, buffer) };
+        let is_read = request.verb == Verb::Read;
+        let cold_sources = match is_read {
+            true => (window.bytes.len() >= LEAST_COLD).then_some(window.bytes.as_ptr()),
+            false => self.regions.cold_address(paging.local.at(0)),
+        };
         let moved = (0..steps).try_for_each(|step| {
+            let next = cold_sources.zip(paging.next_source(request.verb, buffer, step));
+            let copy = |target: &mut [u8], source: &[u8]| match next
+                .map(|(start, next)| start.wrapping_add(next.offset as usize))
+            {
+                Some(next) if request.length >= LEAST_STREAMED => stream_ahead(target, source, next),
+                Some(next) => copy_ahead(target, source, next),
+                None => copy(target, source),
+            };
             let (request, local) = paging.step(request, buffer, step);
             let remote = request.bytes_in(window)?;
             match local.map(|local| self.regions.pinned(local, request.length)) {
-                Some(local) if request.verb == Verb::Read => copy(local, remote),
+                Some(local) if is_read => copy(local, remote),
                 Some(local) => copy(remote, local),
                 None => {}
             }

@@ -1,6 +1,7 @@
 //! The side that asks: writing the requests of queued accesses, and taking their answers.
 
-use super::{INLINE, OUTCOMES, Paging, Part, Request, WINDOW};
+use super::pages::write_page;
+use super::{INLINE, OUTCOMES, Paging, Part, Request, Verb, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::memory::{Index, List, copy, prefetch};
 use crate::transfer::gather::write_prefix;
@@ -112,6 +113,8 @@ impl<B: Buffer> Transfers<'_, B> {
         let (access, data) = (*self.operations.access(index), self.operations.data(index));
         let (session, operation) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
         let (request, local) = access.step(&operation.buffer, access.asked);
+        let next = access.paging.and_then(|paging| paging.next_source(Verb::Write, &operation.buffer, access.asked));
+        let next = next.and_then(|next| self.regions.cold_address(next)).map(|next| next.wrapping_add(operation.moved));
         let page = local.map(|local| self.regions.pinned(local, request.length));
         let given = request.given();
         if operation.stage != Stage::Writing {
@@ -127,7 +130,7 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         if operation.moved < given {
             operation.moved += match page {
-                Some(page) => link.write(peer, PUT, &page[operation.moved..], Portion::Prefix)?,
+                Some(page) => write_page(link, peer, PUT, &page[operation.moved..], next)?,
                 None => write_prefix(link, peer, PUT, &mut operation.buffer, operation.moved..given)?,
             };
         }
@@ -146,12 +149,16 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Takes bytes of the oldest unanswered request's answer, and gives that request.
     #[inline(always)]
     fn take_fetched(&mut self, index: Index, body: &[u8]) -> Option<Request> {
-        let access = *self.operations.access(index);
-        let buffer = &mut self.operations.all[index].buffer;
+        let (access, buffer) = self.operations.access_and_buffer(index);
         let (request, local) = access.step(buffer, access.answered);
         (request.fetched() - access.fetched).checked_sub(body.len())?;
         match local {
-            Some(local) => copy(&mut self.regions.pinned(local, request.length)[access.fetched..], body),
+            Some(local) => {
+                if let Some(page) = self.regions.cold_address(local) {
+                    prefetch::page(page, request.length, access.fetched, body.len());
+                }
+                copy(&mut self.regions.pinned(local, request.length)[access.fetched..], body);
+            }
             None => {
                 if request.length >= prefetch::LIKELY_COLD {
                     prefetch::ahead(buffer.get(access.fetched..).unwrap_or_default(), body.len());
@@ -159,7 +166,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 layout::unpack(buffer, access.fetched, body);
             }
         }
-        self.operations.access(index).fetched += body.len();
+        access.fetched += body.len();
         Some(request)
     }
 

@@ -57,7 +57,7 @@ impl Verb {
     }
 
     #[inline(always)]
-    fn direction(self) -> Direction {
+    pub(super) fn direction(self) -> Direction {
         match self {
             Self::Read => Direction::Read,
             Self::Write => Direction::Write,

@@ -4,8 +4,13 @@
 //! page. Each page is then a request of its own. The last request sums them up, and carries the completion data.
 
 use super::{Part, Request, Verb};
+use crate::layout::LEAST_PACK_ROOM;
+use crate::link::{Link, Portion, Slot};
+use crate::memory::page_copy::copy_ahead;
 use crate::regions::Regions;
+use crate::transfer::gather::BUDGET;
 use crate::{Buffer, Error, Mistake, Place, RemoteKey};
+use flitwire_pkt::record::Head;
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -44,6 +49,30 @@ fn pages_in(list: &[u8]) -> &[Page] {
     <[Page]>::ref_from_bytes(list).unwrap_or_default()
 }
 
+/// Writes a prefix of `bytes`, and meanwhile asks for as many at `next`, where a cold page follows.
+pub(super) fn write_page(
+    link: &mut impl Link,
+    peer: Slot,
+    mut head: Head,
+    bytes: &[u8],
+    next: Option<*const u8>,
+) -> Option<usize> {
+    let Some(next) = next else { return link.write(peer, head, bytes, Portion::Prefix) };
+    let mut done = 0;
+    while let rest @ [_, ..] = &bytes[done..]
+        && let Some(written) = link.write_in_place(peer, rest.len().min(LEAST_PACK_ROOM)..=rest.len(), |room| {
+            copy_ahead(room, &rest[..room.len()], next.wrapping_add(done));
+            Some((head, room.len()))
+        })
+    {
+        (done, head) = (done + written, Head::MORE);
+        if done >= BUDGET {
+            break;
+        }
+    }
+    Some(done).filter(|&done| done > 0)
+}
+
 impl Paging {
     /// Checks this side of a list, and gives the request that sums it up.
     pub(super) fn summary<B: Buffer>(self, verb: Verb, list: &B, regions: &mut Regions<B>) -> Result<Request, Error> {
@@ -60,6 +89,12 @@ impl Paging {
     /// How many requests a list takes.
     pub(super) fn steps(list: &[u8]) -> usize {
         pages_in(list).len() + 2
+    }
+
+    /// Where the page that follows request number `step` is read from, in one region or the other.
+    pub(super) fn next_source(self, verb: Verb, list: &[u8], step: usize) -> Option<Place> {
+        let page = pages_in(list).get(step)?;
+        Some(if verb == Verb::Read { self.remote.at(page.remote.get()) } else { self.local.at(page.local.get()) })
     }
 
     /// Request number `step` of a list, and where on this side its bytes are.

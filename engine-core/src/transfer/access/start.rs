@@ -1,12 +1,12 @@
-//! Starting an access: checking it, and then carrying it out at once, writing it at once or queueing it.
+//! Starting an access: checking it, and then writing it at once or queueing it.
 
 use super::initiator::{Access, PUT};
-use super::{INLINE, Paging, Request, Verb};
+use super::{INLINE, Paging, Part, Request, Verb};
 use crate::link::{Link, Portion, Slot};
 use crate::memory::Index;
 use crate::transfer::Transfers;
 use crate::transfer::operation::{Operation, Report, Stage};
-use crate::{Buffer, Error, Failure, INJECT_LIMIT, InjectOptions, Label, Limit, Mistake, PeerId, Place};
+use crate::{Buffer, Counter, Error, Failure, INJECT_LIMIT, InjectOptions, Label, Limit, Mistake, PeerId, Place};
 use crate::{Refused, SendOptions, Token, layout};
 
 /// What an access is for.
@@ -31,28 +31,38 @@ impl From<Paging> for Scope {
 }
 
 impl<B: Buffer> Transfers<'_, B> {
+    /// Checks an access, and gives its request or the one that sums it up.
     #[inline(always)]
-    fn plan(&mut self, verb: Verb, scope: Scope, buffer: &mut B, data: Option<u64>) -> Result<Access, Error> {
+    fn plan(&mut self, verb: Verb, scope: Scope, buffer: &mut B, data: Option<u64>) -> Result<Request, Error> {
         verb.check(buffer.layout().is_some(), data)?;
         match scope {
             Scope::At(_) if verb == Verb::Read && !layout::can_unpack(buffer) => Err(Error::Invalid(Mistake::SendOnly)),
-            Scope::At(place) => Ok(Access::new(Request::new(verb, place, buffer.size())?, None, 1)),
+            Scope::At(place) => Request::new(verb, place, buffer.size()),
             Scope::Pages(_) if matches!(verb, Verb::Atomic(_)) => Err(Error::Invalid(Mistake::PageList)),
-            Scope::Pages(paging) => {
-                Ok(Access::new(paging.summary(verb, buffer, &mut self.regions)?, Some(paging), Paging::steps(buffer)))
-            }
+            Scope::Pages(paging) => paging.summary(verb, buffer, &mut self.regions),
         }
     }
 
     #[inline(always)]
-    fn enter_access(&mut self, peer: PeerId, request: &Request, buffer: B, token: Token, report: Report) -> Index {
+    pub(super) fn enter_access(
+        &mut self,
+        peer: PeerId,
+        verb: Verb,
+        length: usize,
+        buffer: B,
+        token: Token,
+        report: Report,
+    ) -> Index {
         self.operations.room -= 1;
-        self.operations.all.insert_with(|| Operation {
-            length: request.length,
-            counter: request.verb.counter(),
-            report,
-            ..Operation::new(request.verb.direction(), peer, Label::Untagged, buffer, token)
-        })
+        self.operations.all.insert_with(
+            #[inline(always)]
+            || Operation {
+                length,
+                counter: verb.counter(),
+                report,
+                ..Operation::new(verb.direction(), peer, Label::Untagged, buffer, token)
+            },
+        )
     }
 
     #[inline(always)]
@@ -65,39 +75,85 @@ impl<B: Buffer> Transfers<'_, B> {
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused<B>> {
-        let planned = self.plan(verb, scope, &mut buffer, options.data);
-        let access =
-            match self.check_room().and(planned).and_then(|access| self.connect(link, peer.slot).map(|()| access)) {
-                Ok(access) => access,
-                Err(error) => return Err(Refused { error, buffer }),
-            };
-        let asking = &self.peers[peer.slot].state.asking;
-        let (is_first, request) = (asking.queued.is_empty(), access.request);
-        if is_first
-            && asking.in_flight == 0
-            && access.paging.is_none()
-            && options.data.is_none()
-            && let Some(mut window) = link.window(peer.slot, request.place.key)
-            && request.suits(&window)
-            && let Some(outcome) = request.apply(&mut window, &mut buffer)
-        {
-            let index = self.enter_access(peer, &request, buffer, token, options.report());
-            self.operations.conclude(index, outcome.map_err(Failure::Denied));
-            return Ok(());
+        let request = match self.plan(verb, scope, &mut buffer, options.data) {
+            Ok(request) => request,
+            Err(error) => return Err(Refused { error, buffer }),
+        };
+        if let Err(error) = self.check_room().and(self.connect(link, peer.slot)) {
+            return Err(Refused { error, buffer });
         }
-        let index = self.enter_access(peer, &request, buffer, token, options.report());
-        self.operations.details(index).access = Some(access);
-        self.operations.set_data(index, options.data);
-        if let Some(paging) = access.paging {
-            self.regions.pin(paging.local);
-        }
-        self.peers[peer.slot].state.asking.queued.push(&mut self.operations.all, index);
-        if !is_first
-            || self.finish_message(link, peer.slot).and_then(|()| self.write_requests(link, peer.slot)).is_none()
-        {
-            self.needy.add(peer.slot);
+        let is_plain = request.part == Part::Only && options.data.is_none();
+        let is_asked = is_plain
+            && link.window(peer.slot, request.place.key).is_none()
+            && self.ask_now(link, peer.slot, &request, &buffer).is_some();
+        let index = self.enter_access(peer, verb, request.length, buffer, token, options.report());
+        if is_asked {
+            self.await_answer(peer.slot, index, request);
+        } else {
+            self.queue_access(link, peer.slot, index, (request, scope), options.data);
         }
         Ok(())
+    }
+
+    /// The same for a checked request with no options, if it can be asked now; or hands the buffer back.
+    #[inline(always)]
+    pub(super) fn ask_express(
+        &mut self,
+        link: &mut impl Link,
+        peer: PeerId,
+        request: Request,
+        buffer: B,
+        token: Token,
+    ) -> Result<(), B> {
+        if self.ask_now(link, peer.slot, &request, &buffer).is_none() {
+            return Err(buffer);
+        }
+        let index = self.enter_access(peer, request.verb, request.length, buffer, token, Report::Always);
+        self.await_answer(peer.slot, index, request);
+        Ok(())
+    }
+
+    /// Writes all of a request in one record, if nothing is ahead of it. This comes before any bookkeeping, which is
+    /// then done while the record travels.
+    #[inline(always)]
+    fn ask_now(&mut self, link: &mut impl Link, peer: Slot, request: &Request, buffer: &[u8]) -> Option<()> {
+        let (session, given) = (&mut self.peers[peer].state, request.given());
+        (session.asking.queued.is_empty() && session.sends.is_empty() && given <= INLINE).then_some(())?;
+        session.write_request(link, peer, request, None, buffer.get(..given)?)
+    }
+
+    /// Follows a request that has been written whole, from no queue.
+    #[inline(always)]
+    fn await_answer(&mut self, peer: Slot, index: Index, request: Request) {
+        let asking = &mut self.peers[peer].state.asking;
+        asking.add(&request);
+        self.operations.details(index).access.insert(Access::new(request, None, 1)).asked = 1;
+        self.operations.advance(index, Stage::Unanswered, &mut asking.unanswered);
+    }
+
+    #[inline(never)]
+    fn queue_access(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        index: Index,
+        (request, scope): (Request, Scope),
+        data: Option<u64>,
+    ) {
+        self.operations.details(index).access = Some(match scope {
+            Scope::At(_) => Access::new(request, None, 1),
+            Scope::Pages(paging) => {
+                self.regions.pin(paging.local);
+                Access::new(request, Some(paging), Paging::steps(&self.operations.all[index].buffer))
+            }
+        });
+        self.operations.set_data(index, data);
+        let queued = &mut self.peers[peer].state.asking.queued;
+        let is_first = queued.is_empty();
+        queued.push(&mut self.operations.all, index);
+        if !is_first || self.finish_message(link, peer).and_then(|()| self.write_requests(link, peer)).is_none() {
+            self.needy.add(peer);
+        }
     }
 
     /// Starts a write, or an atomic that fetches nothing, now or not at all. Only a failure has a completion.
@@ -122,23 +178,24 @@ impl<B: Buffer> Transfers<'_, B> {
         if !asking.queued.is_empty() {
             return Err(Error::WouldBlock);
         }
-        let mut window = link.window(peer.slot, place.key).filter(|_| options.data.is_none());
-        let outcome = match window.take_if(|window| request.suits(window)) {
+        let window = link.window(peer.slot, place.key).filter(|window| options.data.is_none() && request.suits(window));
+        let outcome = match window {
             Some(mut window) if asking.in_flight == 0 => Some(request.apply_injected(&mut window, bytes)),
-            // Asking would keep the queue from ever emptying.
+            // Asking would keep the requests in flight from ever running out.
             Some(_) => return Err(Error::WouldBlock),
-            None => {
-                self.write_injected(link, peer.slot, &request, bytes, options).ok_or(Error::WouldBlock)?;
-                None
-            }
+            None => self
+                .write_injected(link, peer.slot, &request, bytes, options)
+                .map(|()| None)
+                .ok_or(Error::WouldBlock)?,
         };
-        let index = self.enter_access(peer, &request, B::default(), Token::default(), Report::Failure);
-        if let Some(outcome) = outcome {
-            self.operations.conclude(index, outcome.map_err(Failure::Denied));
-        } else {
-            self.operations.details(index).access = Some(Access::new(request, None, 1));
-            self.operations.access(index).asked = 1;
-            self.operations.advance(index, Stage::Unanswered, &mut self.peers[peer.slot].state.asking.unanswered);
+        if outcome == Some(Ok(())) {
+            self.count_success(Counter::Write);
+            return Ok(());
+        }
+        let index = self.enter_access(peer, verb, request.length, B::default(), Token::default(), Report::Failure);
+        match outcome {
+            Some(outcome) => self.operations.conclude(index, outcome.map_err(Failure::Denied)),
+            None => self.await_answer(peer.slot, index, request),
         }
         Ok(())
     }
@@ -163,6 +220,6 @@ impl<B: Buffer> Transfers<'_, B> {
             link.flush(peer);
         }
         session.turns.is_inject_waiting = written.is_none() && session.asking.has_room_for(request);
-        written.map(|_| session.asking.add(request))
+        written.map(drop)
     }
 }

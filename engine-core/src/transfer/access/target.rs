@@ -3,6 +3,7 @@
 //! A request is checked whole before any byte is touched, and again at each later step, since the region may have
 //! been closed in between.
 
+use super::pages::write_page;
 use super::{INLINE, OUTCOMES, Part, Request, Verb, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
@@ -94,24 +95,35 @@ impl<B: Buffer> Transfers<'_, B> {
         answering.filling = Some(index);
         answering.count += 1;
         answering.is_staging |= block.is_some();
-        self.put(peer, inline)
+        self.take_given(peer, index, request, inline)
     }
 
-    /// The next bytes given with a request: those in the `ACCESS`, in a `PUT`, or in a `MORE` after it.
+    /// The body of a `PUT`, or of a `MORE` after it.
     pub(in crate::transfer) fn put(&mut self, peer: Slot, body: &[u8]) -> Option<()> {
-        let session = &mut self.peers[peer].state;
-        let index = session.answering.filling?;
-        let answer = &mut self.answers.answers[index];
-        let (Request { verb, place, .. }, length) = (answer.request, answer.request.span());
-        let missing = (answer.request.given() - answer.moved).checked_sub(body.len())?;
+        let index = self.peers[peer].state.answering.filling?;
+        let Answer { request, moved, .. } = self.answers.answers[index];
+        if let Some(page) = self.regions.cold_address(request.place).filter(|_| request.part == Part::Page) {
+            prefetch::page(page, request.length, moved, body.len());
+        }
+        self.take_given(peer, index, request, body)
+    }
+
+    /// The next bytes given with a request. That is passed in, since reading back what was just stored would stall.
+    #[inline(always)]
+    fn take_given(&mut self, peer: Slot, index: Index, request: Request, body: &[u8]) -> Option<()> {
+        let (session, answer) = (&mut self.peers[peer].state, &mut self.answers.answers[index]);
+        let (Request { verb, place, .. }, length) = (request, request.span());
+        let missing = (request.given() - answer.moved).checked_sub(body.len())?;
         let scratch = answer.block.map_or(&mut answer.bytes[..], |block| self.answers.blocks.bytes(block));
-        let target = answer.outcome.and_then(|()| self.regions.open(place, length, Some(answer.request.rights())));
+        let target = answer.outcome.and_then(|()| self.regions.open(place, length, Some(request.rights())));
         answer.outcome = target.map(|(target, sharing)| match verb {
             // A short result is taken now, so that it shows no later request.
             Verb::Read if length <= UNCUT => copy(scratch, target),
             Verb::Read => {}
             Verb::Write => {
-                prefetch::ahead(&target[answer.moved..], body.len());
+                if length >= prefetch::LIKELY_COLD && request.part == Part::Only {
+                    prefetch::ahead(&target[answer.moved..], body.len());
+                }
                 copy(&mut target[answer.moved..], body);
             }
             Verb::Atomic(atomic) => {
@@ -128,16 +140,26 @@ impl<B: Buffer> Transfers<'_, B> {
         session.inbound = Inbound::Put;
         if missing == 0 {
             (answer.moved, session.inbound, session.answering.filling) = (0, Inbound::Between, None);
-            session.answering.denial = answer.outcome.err().filter(|_| answer.request.part.has_sequel());
+            session.answering.denial = answer.outcome.err().filter(|_| request.part.has_sequel());
             session.answering.ready.push(&mut self.answers.answers, index);
             self.needy.add(peer);
         }
         Some(())
     }
 
+    #[inline(always)]
+    pub(in crate::transfer) fn has_one_short_answer(&self, peer: Slot) -> bool {
+        let answering = &self.peers[peer].state.answering;
+        answering.count == 1
+            && answering.ready.first().is_some_and(|index| self.answers.answers[index].request.fetched() <= UNCUT)
+    }
+
     /// Writes answers in order; `None` if one is left.
     pub(in crate::transfer) fn write_answers(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         while let Some(index) = self.peers[peer].state.answering.ready.first() {
+            let next = self.answers.answers.next(index).map(|next| &self.answers.answers[next].request);
+            let next =
+                next.filter(|next| next.part == Part::Page).and_then(|next| self.regions.cold_address(next.place));
             let answer = &mut self.answers.answers[index];
             let (request, length) = (answer.request, answer.request.span());
             let notice = answer.data.filter(|_| answer.outcome.is_ok() && request.verb == Verb::Write);
@@ -160,7 +182,8 @@ impl<B: Buffer> Transfers<'_, B> {
             let outcome = result.as_ref().map(drop).map_err(|denial| *denial);
             let mut rest = result.map_or(&[][..], |result| &result[answer.moved..fetched]);
             if rest.len() > UNCUT {
-                let written = link.write(peer, Head::new(Kind::FETCHED, 0, 0), rest, Portion::Prefix)?;
+                let next = next.map(|next| next.wrapping_add(answer.moved));
+                let written = write_page(link, peer, Head::new(Kind::FETCHED, 0, 0), rest, next)?;
                 answer.moved += written;
                 rest = Some(&rest[written..]).filter(|rest| rest.len() <= UNCUT)?;
             }
