@@ -19,6 +19,9 @@ pub trait Layout {
 
     /// Copies bytes from `offset` on to the start of `room`, which does not reach past the message, and gives how
     /// many. After fewer than fit it is asked for more, and after none it is asked again later.
+    ///
+    /// Each byte is asked for once, in order. Only a datagram is packed from its start again, if it did not come
+    /// whole or could not leave.
     fn pack(&mut self, offset: usize, room: &mut [u8]) -> usize;
 
     /// Whether it has an [`unpack`](Self::unpack). If not, it is refused for a receive or a read.

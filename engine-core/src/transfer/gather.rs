@@ -1,6 +1,5 @@
 //! Writes a part of an operation's buffer to a link, whether or not its bytes are in one piece.
 
-use super::credit::FREE_BYTES;
 use crate::Buffer;
 use crate::layout::{self, LEAST_PACK_ROOM};
 use crate::link::{Link, Portion, Slot};
@@ -23,7 +22,6 @@ pub(super) fn write_prefix(
 ) -> Option<usize> {
     match buffer.layout() {
         None => link.write(peer, head, &buffer[range], Portion::Prefix),
-        Some(_) if range.is_empty() => link.write(peer, head, &[], Portion::Prefix),
         Some(_) => write_scattered(link, peer, head, buffer, range),
     }
 }
@@ -55,9 +53,7 @@ fn write_next(
     if run.len() >= LEAST_RUN {
         return link.write(peer, head, &run[..run.len().min(rest.len())], Portion::Prefix);
     }
-    // A message that costs no byte credit has to be one record.
-    let least = if rest.end <= FREE_BYTES { rest.len() } else { 1 };
     link.write_in_place(peer, rest.len().min(LEAST_PACK_ROOM)..=rest.len(), |room| {
-        Some((head, layout::pack(buffer, rest.start, room))).filter(|&(_, packed)| packed >= least)
+        Some((head, layout::pack(buffer, rest.start, room))).filter(|&(_, packed)| packed > 0)
     })
 }

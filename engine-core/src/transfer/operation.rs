@@ -1,5 +1,6 @@
 //! Sends and receives in flight, and the queue of those that have ended.
 
+use super::SHORT;
 use super::access::Access;
 use crate::counter::Counts;
 use crate::link::Ticket;
@@ -155,6 +156,8 @@ pub(super) struct Details {
     /// How many bytes a streaming send was asked for.
     pub requested: usize,
     pub access: Option<Access>,
+    /// What a short layout has packed so far.
+    packed: [u8; SHORT],
     /// How many pieces of a multi-receive have not ended, and the multi-receive that a piece is of.
     pieces: u32,
     whole: Index,
@@ -227,6 +230,16 @@ impl<'m, B: Buffer> Operations<'m, B> {
     #[inline(always)]
     pub fn access_and_buffer(&mut self, index: Index) -> (&mut Access, &mut B) {
         (self.details[index as usize].access.as_mut().expect("an access has its details"), &mut self.all[index].buffer)
+    }
+
+    /// The bytes of a short layout that has to go in one piece; `None` until it has packed them all. They are kept,
+    /// so that it is asked for none of them again.
+    pub fn pack_short(&mut self, index: Index) -> Option<[u8; SHORT]> {
+        let mut packed = self.details(index).packed;
+        let Operation { buffer, moved, length, .. } = &mut self.all[index];
+        *moved += layout::pack(buffer, *moved, &mut packed[*moved..*length]);
+        self.details[index as usize].packed = packed;
+        (moved == length).then_some(packed)
     }
 
     /// Gives an operation that is in no list its next stage, and puts it in that stage's list.

@@ -4,7 +4,7 @@ use super::credit::Amount;
 use super::gather::write_prefix;
 use super::operation::{Operation, Stage};
 use super::receipt::head_at;
-use super::{Session, Transfers};
+use super::{SHORT, Session, Transfers};
 use crate::link::{Link, Portion, Slot};
 use crate::{Buffer, Direction, Error, Label, Level, Mistake, PeerId, Refused, SendOptions, Service, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
@@ -115,8 +115,15 @@ impl<B: Buffer> Transfers<'_, B> {
                     session.note(link, peer, data)?;
                     let head = labelled(Kind::MESSAGE, send.length as u32, send.envelope.label());
                     let head = head_at(send.level, head.with_data_if(send.has_data));
-                    send.moved = write_prefix(link, peer, head, &mut send.buffer, 0..send.length)?;
-                    (send.stage, session.credit, credit) = (Stage::Writing, left, Credit::Stale);
+                    let length = send.length;
+                    // A message that costs no byte credit has to be one record.
+                    let moved = if send.buffer.layout().is_some() && length <= SHORT {
+                        link.write(peer, head, &self.operations.pack_short(index)?[..length], Portion::Whole)?
+                    } else {
+                        write_prefix(link, peer, head, &mut send.buffer, 0..length)?
+                    };
+                    let send = &mut self.operations.all[index];
+                    (send.stage, send.moved, session.credit, credit) = (Stage::Writing, moved, left, Credit::Stale);
                     self.finish_message(link, peer)?;
                 }
                 None if !prefers_offer && credit == Credit::Stale => return None,

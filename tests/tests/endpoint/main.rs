@@ -19,6 +19,7 @@ mod events;
 mod favourites;
 mod fork;
 mod in_place;
+mod layouts;
 mod leaving;
 mod mapped_regions;
 mod meeting;

@@ -1,7 +1,7 @@
 //! Accesses that the initiator carries out itself, on a region that it has mapped.
 
 use super::initiator::Access;
-use super::{Request, Verb};
+use super::{INLINE, Request, Verb};
 use crate::link::{Link, Window};
 use crate::memory::page_copy::{LEAST_COLD, LEAST_STREAMED, copy_ahead, stream_ahead};
 use crate::memory::{Index, copy};
@@ -25,23 +25,23 @@ impl Request {
         within(window.bytes, self.place.offset, self.span())
     }
 
-    /// Carries out a request that [`suits`](Self::suits) the window; `None` if its layout has not all of a write yet.
+    /// Carries out a request that [`suits`](Self::suits) the window. Only a read may have a layout.
     #[inline(always)]
-    pub(super) fn apply(&self, window: &mut Window, buffer: &mut impl Buffer) -> Option<Result<(), Denial>> {
-        match (self.verb, self.bytes_in(window)) {
-            (_, Err(denial)) => return Some(Err(denial)),
-            (Verb::Read, Ok(bytes)) => {
+    pub(super) fn apply(&self, window: &mut Window, buffer: &mut impl Buffer) -> Result<(), Denial> {
+        let bytes = self.bytes_in(window)?;
+        match self.verb {
+            Verb::Read => {
                 layout::unpack(buffer, 0, bytes);
-                return Some(Ok(()));
+                return Ok(());
             }
-            (Verb::Write, Ok(bytes)) => (layout::pack(buffer, 0, bytes) == bytes.len()).then_some(())?,
-            (Verb::Atomic(atomic), Ok(bytes)) => {
+            Verb::Write => copy(bytes, buffer),
+            Verb::Atomic(atomic) => {
                 atomic.apply_shared(bytes, buffer);
                 // Its instructions are their own fence.
-                return Some(window.rights().map(drop));
+                return window.rights().map(drop);
             }
         }
-        Some(window.confirm())
+        window.confirm()
     }
 
     /// Likewise for one that fetches nothing, from borrowed bytes.
@@ -86,9 +86,8 @@ impl<B: Buffer> Transfers<'_, B> {
             return Err(buffer);
         }
         match request.apply(&mut window, &mut buffer) {
-            Some(Ok(())) => self.complete_access(verb, peer, request.length, buffer, token),
-            Some(Err(denial)) => self.deny(verb, peer, denial, buffer, token),
-            None => return Err(buffer),
+            Ok(()) => self.complete_access(verb, peer, request.length, buffer, token),
+            Err(denial) => self.deny(verb, peer, denial, buffer, token),
         }
         Ok(())
     }
@@ -99,11 +98,18 @@ impl<B: Buffer> Transfers<'_, B> {
         self.operations.fail(index, Failure::Denied(denial));
     }
 
-    /// As [`Request::apply`], for an access in the table.
+    /// As [`Request::apply`], for any access in the table; `None` if its layout has not all of a write yet.
     pub(super) fn apply_directly(&mut self, window: &mut Window, index: Index) -> Option<Result<(), Denial>> {
         let Access { request, paging, steps, .. } = *self.operations.access(index);
         let buffer = &mut self.operations.all[index].buffer;
-        let Some(paging) = paging else { return request.apply(window, buffer) };
+        let Some(paging) = paging else {
+            let is_packed = request.verb == Verb::Write && buffer.layout().is_some();
+            return if is_packed {
+                self.pack_into(window, request, index)
+            } else {
+                Some(request.apply(window, buffer))
+            };
+        };
         let is_read = request.verb == Verb::Read;
         let cold_sources = match is_read {
             true => (window.bytes.len() >= LEAST_COLD).then_some(window.bytes.as_ptr()),
@@ -128,5 +134,18 @@ impl<B: Buffer> Transfers<'_, B> {
             Ok(())
         });
         Some(moved.and_then(|()| window.confirm()))
+    }
+
+    /// Goes on with a write from where its layout stopped. A short one may have been packed for a request already.
+    fn pack_into(&mut self, window: &mut Window, request: Request, index: Index) -> Option<Result<(), Denial>> {
+        if request.length <= INLINE {
+            return Some(request.apply_injected(window, &self.operations.pack_short(index)?[..request.length]));
+        }
+        let write = &mut self.operations.all[index];
+        match request.bytes_in(window) {
+            Ok(bytes) => write.moved += layout::pack(&mut write.buffer, write.moved, &mut bytes[write.moved..]),
+            Err(denial) => return Some(Err(denial)),
+        }
+        (write.moved == request.length).then(|| window.confirm())
     }
 }

@@ -90,11 +90,13 @@ impl<B: Buffer> Transfers<'_, B> {
     fn try_directly(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<bool> {
         let Access { request, steps, .. } = *self.operations.access(index);
         let window = link.window(peer, request.place.key);
-        let Some(mut window) = window.filter(|window| request.suits(window)) else { return Some(false) };
-        if self.peers[peer].state.asking.in_flight > 0 {
-            return None;
-        }
-        let outcome = self.apply_directly(&mut window, index)?;
+        let outcome = match window.filter(|window| request.suits(window)) {
+            Some(_) if self.peers[peer].state.asking.in_flight > 0 => return None,
+            Some(mut window) => self.apply_directly(&mut window, index)?,
+            // A layout has packed a part of its write into the region, which has been closed since.
+            None if request.length > INLINE && self.operations.all[index].moved > 0 => Err(Denial::Key),
+            None => return Some(false),
+        };
         if outcome.is_ok() && self.operations.all[index].has_data {
             // All that is left is to tell the owner.
             let access = self.operations.access(index);
@@ -111,18 +113,18 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     fn write_step(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<()> {
         let (access, data) = (*self.operations.access(index), self.operations.data(index));
+        let buffer = &mut self.operations.all[index].buffer;
+        let (request, local) = access.step(buffer, access.asked);
+        let given = request.given();
+        let is_packed_inline = buffer.layout().is_some() && (1..=INLINE).contains(&given);
+        let packed = if is_packed_inline { Some(self.operations.pack_short(index)?) } else { None };
         let (session, operation) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
-        let (request, local) = access.step(&operation.buffer, access.asked);
         let next = access.paging.and_then(|paging| paging.next_source(Verb::Write, &operation.buffer, access.asked));
         let next = next.and_then(|next| self.regions.cold_address(next)).map(|next| next.wrapping_add(operation.moved));
         let page = local.map(|local| self.regions.pinned(local, request.length));
-        let given = request.given();
         if operation.stage != Stage::Writing {
-            let (mut inline, length) = ([0; INLINE], if given <= INLINE { given } else { 0 });
-            match &page {
-                Some(page) => copy(&mut inline, &page[..length]),
-                None => (layout::pack(&mut operation.buffer, 0, &mut inline[..length]) == length).then_some(())?,
-            }
+            let length = if given <= INLINE { given } else { 0 };
+            let inline = page.as_deref().or(packed.as_ref().map(|packed| &packed[..])).unwrap_or(&operation.buffer);
             let data = data.filter(|_| !request.part.has_sequel());
             session.write_request(link, peer, &request, data, &inline[..length])?;
             session.asking.add(&request);
