@@ -13,6 +13,7 @@ use crate::{Address, Buffer, Builder, Error, Pages, PeerEvent, PeerId, Route, St
 use flitwire_drivers::shm::Shm;
 use flitwire_pkt::Locator;
 use std::net::SocketAddr;
+use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -187,7 +188,12 @@ impl Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        _ = self.settle();
+        if thread::panicking() {
+            // The panic may be a layout's, and a second one that left this call would abort the process.
+            _ = panic::catch_unwind(AssertUnwindSafe(|| self.settle()));
+        } else {
+            _ = self.settle();
+        }
     }
 }
 

@@ -315,6 +315,15 @@ fn a_write_that_halts_in_a_mapped_region_ends_when_that_closes() {
 }
 
 #[test]
+fn a_panic_in_a_layout_ends_only_its_thread() {
+    let outcome = std::thread::spawn(|| {
+        let mut pair = Pair::new(Way::own());
+        transfer(&mut pair, Buffer::packed(MIB, |_, _| panic!("on purpose")), Buffer::zeroed(MIB), true);
+    });
+    assert!(outcome.join().is_err());
+}
+
+#[test]
 fn a_layout_can_be_gathered_or_resized() {
     for shape in SHAPES {
         assert_filled(&Vec::from(shape.holding(&message(120, 2))), 2);
