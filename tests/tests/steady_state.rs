@@ -1,13 +1,18 @@
-//! Once two endpoints have met, passing messages allocates nothing.
+//! Once two endpoints have met, their operations allocate nothing, and local ones make no system call.
 #![allow(unsafe_code)]
 
 mod harness;
 
-use flitwire::{Direction, Filter, Tag, Token};
+use flitwire::{Atomic, Buffer, Counter, Direction, Element, Endpoint, Error, Filter, InjectOptions, Page, Paging};
+use flitwire::{Place, ReceiveOptions, Request, Rights, SendOptions, Service, Stride, Tag, Token, Update, Verb};
 use harness::pair::{Memory, Pair, Way};
+use harness::process::alone;
 use harness::traffic::*;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -98,4 +103,145 @@ fn engine_buffers() {
 #[test]
 fn remote_messages() {
     allocates_nothing(Way::udp(), &[8, 4 * KIB, 64 * KIB, MIB]);
+}
+
+/// One of each kind of operation, with buffers that are used again in each round.
+struct Workload {
+    pair: Pair,
+    /// Each with the side that submits it. Its place here is its token.
+    operations: Vec<(usize, Request, Option<Buffer>)>,
+    injected_write: Place,
+}
+
+impl Workload {
+    fn new(mut way: Way, service: Service) -> Self {
+        way.builder = way.builder.clone().service(service);
+        let mut pair = Pair::new(way);
+        let (peer, size) = (pair.to_receiver, if service == Service::Reliable { 40 * KIB } else { 1000 });
+        let local = pair.sender().register(Buffer::zeroed(64 * KIB), Rights::Read).unwrap();
+        let registered = pair.receiver().register(Buffer::zeroed(64 * KIB), Rights::ReadWrite).unwrap();
+        let strided = || Buffer::strided(vec![0; 2 * size], Stride { start: 0, block: 4, step: 8, count: size / 4 });
+        let (send, receive) = (Request::send(peer, Tag(0)), Request::receive(Filter::tag(Tag(0))));
+        let many = Request::Receive { filter: Filter::tag(Tag(1)), options: ReceiveOptions::default().many(8) };
+        let mut operations = vec![
+            (1, receive, strided().unwrap()),
+            (1, receive, Buffer::vector([[0; 8]; 2])),
+            (1, many, Buffer::zeroed(16)),
+            (0, send, Buffer::vector([vec![0; size / 2], vec![0; size / 2]])),
+            (0, send, Buffer::packed(16, |_, _| 1)),
+            (0, Request::send(peer, Tag(1)), Buffer::zeroed(8)),
+            (0, Request::send(peer, Tag(1)), Buffer::zeroed(8)),
+        ];
+        for remote in [registered, pair.receiver().alloc_region(64 * KIB, Rights::ReadWrite).unwrap()] {
+            let (place, paging) = (remote.at(0), Paging { local, remote, page_size: KIB });
+            let pages = || (0..8).map(|page| Page::new(page * 2000, page * 3000)).collect();
+            let add = Verb::Atomic(Atomic::new(Update::Sum, Element::U64).fetching());
+            let options = Some(SendOptions::default().data(1));
+            operations.extend([
+                (0, Request::access(peer, Verb::Read, place), Buffer::zeroed(8)),
+                (0, Request::access(peer, Verb::Write, place), strided().unwrap()),
+                (0, Request::access(peer, add, place), Buffer::zeroed(64)),
+                (0, Request::access(peer, Verb::Read, paging), pages()),
+                (0, Request::Access { peer, verb: Verb::Write, scope: paging.into(), options }, pages()),
+            ]);
+        }
+        let operations = operations.into_iter().map(|(side, request, buffer)| (side, request, Some(buffer))).collect();
+        Self { pair, operations, injected_write: registered.at(0) }
+    }
+
+    fn inject(&mut self, inject: impl Fn(&mut Endpoint) -> Result<(), Error>) {
+        until(|| {
+            self.pair.endpoints.iter_mut().for_each(Endpoint::progress);
+            inject(self.pair.sender()).is_ok()
+        });
+    }
+
+    fn round(&mut self) {
+        for (token, (side, request, buffer)) in (0..).zip(&mut self.operations) {
+            self.pair.endpoints[*side].submit(*request, buffer.take().unwrap(), Token(token)).unwrap();
+        }
+        let (peer, place, options) = (self.pair.to_receiver, self.injected_write, InjectOptions::default());
+        self.inject(|sender| sender.inject_access(peer, Verb::Write, place, &[0; 100], options));
+        self.inject(|sender| sender.inject_in_place(peer, Tag(2), 100, options, |room| room.len()));
+        let mut is_consumed = false;
+        until(|| {
+            self.pair.receiver().consume(Filter::tag(Tag(2)), |_, _| is_consumed = true).unwrap();
+            self.pair.sender().count(Counter::Write);
+            for endpoint in &mut self.pair.endpoints {
+                endpoint.poll(|done| {
+                    assert_eq!(done.result, Ok(()));
+                    if !done.has_more && done.direction != Direction::RemoteWrite {
+                        self.operations[done.token.0 as usize].2 = done.buffer.rejoin().ok();
+                    }
+                });
+            }
+            is_consumed && self.operations.iter().all(|(.., buffer)| buffer.is_some())
+        });
+    }
+
+    fn sleep(&mut self) {
+        for endpoint in &mut self.pair.endpoints {
+            _ = endpoint.wait(Duration::from_millis(2));
+            endpoint.arm().unwrap();
+        }
+    }
+
+    fn warm_up(&mut self) {
+        for _ in 0..3 {
+            self.sleep();
+            for_ticks(1, || self.round());
+        }
+    }
+}
+
+#[test]
+fn no_kind_of_operation_allocates_and_nor_does_sleeping() {
+    for way in [Way::shm(), Way::udp()] {
+        for service in [Service::Reliable, Service::Datagrams] {
+            let mut workload = Workload::new(way.clone(), service);
+            workload.warm_up();
+            let before = ALLOCATIONS.get();
+            workload.warm_up();
+            assert_eq!(ALLOCATIONS.get() - before, 0, "{:?} {service:?}", way.route);
+        }
+    }
+}
+
+/// From now on the process is killed if this thread makes a system call, but for those of a tick and of `until`.
+fn forbid_system_calls() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let instruction =
+        |code: u32, k, skip_if_false| libc::sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k };
+    let mut program = vec![instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
+    for call in [libc::SYS_epoll_pwait, libc::SYS_recvfrom, libc::SYS_clock_gettime, libc::SYS_sched_yield] {
+        program
+            .extend([instruction(BPF_JMP | BPF_JEQ, call as u32, 1), instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0)]);
+    }
+    program.push(instruction(BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0));
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.leak().as_mut_ptr() };
+    nix::sys::prctl::set_no_new_privs().unwrap();
+    // SAFETY: the program outlives the call, which copies it.
+    assert_eq!(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &raw const program) }, 0);
+}
+
+#[test]
+fn local_operations_and_wakers_make_no_system_call_while_nobody_sleeps() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    alone(|| {
+        thread::spawn(|| {
+            let mut workload = Workload::new(Way::shm(), Service::Reliable);
+            let waker = workload.pair.sender().waker().unwrap();
+            workload.warm_up();
+            forbid_system_calls();
+            for _ in 0..1000 {
+                workload.round();
+                waker.wake();
+                assert!(matches!(workload.pair.sender().wait(PATIENCE), Err(Error::Woken)));
+            }
+            IS_DONE.store(true, SeqCst);
+            // Even ending the thread would take a system call.
+            until(|| false);
+        });
+        until(|| IS_DONE.load(SeqCst));
+    });
 }

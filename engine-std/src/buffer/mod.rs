@@ -149,12 +149,20 @@ impl Buffer {
 
     /// Gives back the whole buffer of a multi-receive, if this is the only piece of it that has not been dropped; or
     /// else this piece. Any other buffer is whole already.
-    pub fn rejoin(self) -> Result<Self, Self> {
-        let Some(mut pool) = self.pool() else { return Ok(self) };
-        match (matches!(**pool, Pool::Whole(_)), Arc::get_mut(&mut pool)) {
-            (_, Some(Pool::Whole(whole))) => Ok(mem::take(whole)),
-            (true, _) => Err(self),
-            (false, _) => Ok(self),
+    pub fn rejoin(mut self) -> Result<Self, Self> {
+        let Some(mut pool) = self.pool().filter(|pool| matches!(***pool, Pool::Whole(_))) else { return Ok(self) };
+        let Some(Pool::Whole(whole)) = Arc::get_mut(&mut pool) else { return Err(self) };
+        // It keeps the pool, so that cutting it up again allocates nothing.
+        (self.start, self.len) = (whole.start, whole.len);
+        Ok(self)
+    }
+
+    /// Makes a buffer that has been rejoined what it was before it was first cut.
+    fn leave_pool(&mut self) {
+        if let Some(Pool::Whole(whole)) = self.pool().as_deref_mut().and_then(Arc::get_mut)
+            && whole.len == self.len
+        {
+            *self = mem::take(whole);
         }
     }
 
@@ -172,6 +180,7 @@ impl Buffer {
     /// Changes the length, with zeros for any new bytes. An engine buffer that grows past the length that it was
     /// allocated with moves to the heap, as do a piece that grows and a buffer with a layout.
     pub fn resize(&mut self, len: usize) {
+        self.leave_pool();
         let capacity = match (Owner::unpack(self.owner), self.pool().as_deref().map(Arc::as_ref)) {
             (Owner::Heap(capacity), _) | (_, Some(&Pool::Region { capacity, .. })) => Some(capacity),
             (Owner::Pool(_), _) => Some(self.len),
@@ -243,7 +252,8 @@ impl FromIterator<Page> for Buffer {
 
 /// Gives back the vector that a buffer was made from, or else a copy of its message.
 impl From<Buffer> for Vec<u8> {
-    fn from(buffer: Buffer) -> Self {
+    fn from(mut buffer: Buffer) -> Self {
+        buffer.leave_pool();
         let Owner::Heap(capacity) = Owner::unpack(buffer.owner) else {
             return buffer.into_scattered().map_or_else(|buffer| buffer.to_vec(), Scattered::gather);
         };
