@@ -1,9 +1,9 @@
 //! What an endpoint needs of a network device beyond moving frames, and the box that lets it choose one at run time.
 
-use flitwire_core::network::{Capabilities, Device, Nanos};
-use flitwire_pkt::Locator;
+use flitwire_core::network::{Capabilities, Copier, Device, Nanos};
+use flitwire_pkt::{Locator, Medium};
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -15,6 +15,23 @@ pub type Signals<'a> = [Option<BorrowedFd<'a>>; 2];
 pub trait Driver: Device + Send + 'static {
     /// Where it is.
     fn locator(&self) -> Locator;
+
+    /// The network that it is on.
+    fn medium(&self) -> Medium {
+        Medium::Udp
+    }
+
+    /// What peers are told of where it is.
+    fn advertised(&self) -> Locator {
+        self.locator()
+    }
+
+    /// Says that the `bytes` stay mapped, on the same pages, until they are [released](Self::release). A device may keep
+    /// them registered for that long, and no other memory beyond one transfer.
+    fn keep(&mut self, _bytes: Range<usize>) {}
+
+    /// Takes that back, before the memory is freed. No transfer is using it.
+    fn release(&mut self, _bytes: Range<usize>) {}
 
     /// Fails, with the reason, if frames could never get to `to`.
     fn check_route(&self, _to: &Locator) -> io::Result<()> {
@@ -45,6 +62,12 @@ impl Deref for AnyDriver {
     }
 }
 
+impl DerefMut for AnyDriver {
+    fn deref_mut(&mut self) -> &mut dyn Driver {
+        &mut *self.0
+    }
+}
+
 impl Device for AnyDriver {
     fn capabilities(&self) -> Capabilities {
         self.0.capabilities()
@@ -66,6 +89,10 @@ impl Device for AnyDriver {
 
     fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
         self.0.bounces(take);
+    }
+
+    fn copier(&mut self) -> Option<&mut dyn Copier> {
+        self.0.copier()
     }
 
     fn arm(&mut self) -> Duration {

@@ -80,6 +80,23 @@ pub struct Pull {
     pub offset: usize,
 }
 
+/// What the side that does a remote copy does to the other's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum CopyWay {
+    Read,
+    Write,
+}
+
+/// Why bytes need no longer be exposed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The peer has said that it has finished with them.
+    Finished,
+    /// The connection has ended, so the peer may still be copying.
+    Abandoned,
+}
+
 /// How far a [`Link::pull`] got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pulled {

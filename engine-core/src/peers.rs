@@ -47,7 +47,7 @@ impl Route {
         } else if own.host.is_some() && own.host == other.host {
             Some(Self::Local)
         } else {
-            own.locator.and(other.locator).map(|_| Self::Remote)
+            own.locator.and(other.locator).filter(|_| own.medium == other.medium).map(|_| Self::Remote)
         }
     }
 }

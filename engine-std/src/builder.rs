@@ -231,7 +231,8 @@ impl Identity {
             host: host
                 .transpose()
                 .map_err(Error::cannot("identify this host from /proc, which shared memory needs"))?,
-            locator: driver.as_ref().map(|driver| interface::to_advertise(driver.locator())),
+            locator: driver.as_ref().map(|driver| driver.advertised()),
+            medium: driver.as_ref().map(|driver| driver.medium()).unwrap_or_default(),
         };
         let shm = address.host.map(|_| Shm::open(&address, settings.huge_pages, settings.cross_memory));
         let shm = shm.transpose().map_err(Error::cannot("set up shared memory"))?;

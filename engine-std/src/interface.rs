@@ -1,9 +1,9 @@
 //! Turns what people type for a place on the network into socket addresses.
 
 use crate::Error;
-use flitwire_pkt::Locator;
-use nix::net::if_::{InterfaceFlags, if_nametoindex};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use flitwire_drivers::interfaces::interfaces;
+use nix::net::if_::if_nametoindex;
+use std::net::{SocketAddr, ToSocketAddrs};
 
 /// The addresses of a listener at `host:port`.
 pub(crate) fn resolve(name: &str, host_port: &str) -> Result<Vec<SocketAddr>, Error> {
@@ -50,34 +50,4 @@ pub(crate) fn to_bind(name: &str, text: &str) -> Result<SocketAddr, Error> {
     .ok_or_else(|| Error::invalid(name, text, "it is not an IP address, a known host, or an interface that is up"))?;
     address.set_port(port);
     Ok(address)
-}
-
-/// The address that peers are given for a socket. One bound to every interface gives its first outward one.
-pub(crate) fn to_advertise(locator: Locator) -> Locator {
-    let bound = SocketAddr::from(locator);
-    if !bound.ip().is_unspecified() {
-        return locator;
-    }
-    let is_outward = |address: &SocketAddr| match address.ip() {
-        IpAddr::V4(ip) => bound.is_ipv4() && !ip.is_loopback(),
-        IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_loopback() && !ip.is_unicast_link_local(),
-    };
-    let loopback: IpAddr = if bound.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
-    let outward = interfaces().into_iter().map(|(_, address)| address).find(is_outward);
-    SocketAddr::new(outward.map_or(loopback, |address| address.ip()), bound.port()).into()
-}
-
-/// The addresses of the interfaces that are up, IPv4 first.
-fn interfaces() -> Vec<(String, SocketAddr)> {
-    let all = nix::ifaddrs::getifaddrs().into_iter().flatten();
-    let mut found: Vec<_> = all
-        .filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP))
-        .filter_map(|interface| {
-            let address = interface.address?;
-            let v4 = address.as_sockaddr_in().map(|&v4| SocketAddr::from(v4));
-            Some((interface.interface_name, v4.or(address.as_sockaddr_in6().map(|&v6| v6.into()))?))
-        })
-        .collect();
-    found.sort_by_key(|(_, address)| address.is_ipv6());
-    found
 }

@@ -1,6 +1,6 @@
 //! An endpoint's address, as a value, as 64 bytes and as text.
 
-use crate::{Locator, Secret};
+use crate::{Locator, Medium, Secret};
 use core::fmt;
 use core::net::SocketAddr;
 use core::str::FromStr;
@@ -10,7 +10,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 const FORMAT: u8 = 1;
 const PREFIX: &str = "flitwire:";
 const NO_DEVICE: u8 = 0;
-const UDP: u8 = 1;
 
 /// Equal for endpoints that can share memory with each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +34,8 @@ pub struct Address {
     pub host: Option<HostId>,
     /// Its place on the network, if it has one.
     pub locator: Option<Locator>,
+    /// Which network that is. With no locator it is the default.
+    pub medium: Medium,
 }
 
 /// Why bytes or text are not an [`Address`].
@@ -45,7 +46,9 @@ pub enum AddressError {
     Prefix,
     #[error("an address has 80 hexadecimal digits after `{PREFIX}`; this one is cut short or has other characters")]
     Digits,
-    #[error("the part of an address after `@` must be an IP address and a port")]
+    #[error(
+        "the part of an address after `@` must be an IP address and a port, or for an RDMA device 48 hexadecimal digits"
+    )]
     Socket,
     #[error("the address was damaged: its checksum is wrong")]
     Checksum,
@@ -91,7 +94,7 @@ impl Address {
     pub fn to_bytes(&self) -> [u8; Self::SIZE] {
         let mut wire = Wire {
             format: FORMAT,
-            device: if self.locator.is_some() { UDP } else { NO_DEVICE },
+            device: self.locator.map_or(NO_DEVICE, |_| self.medium as u8),
             context: self.context.into(),
             checksum: U32::ZERO,
             host: self.host.map_or(0, |host| host.0.get()).into(),
@@ -106,11 +109,10 @@ impl Address {
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: [u8; Self::SIZE]) -> Result<Self, AddressError> {
         let mut wire: Wire = transmute!(bytes);
-        let locator = match (wire.format, wire.device) {
-            (FORMAT, NO_DEVICE) => None,
-            (FORMAT, UDP) => Some(Locator(wire.locator)),
-            _ => return Err(AddressError::Unknown),
-        };
+        let medium = Medium::ALL.into_iter().find(|&medium| medium as u8 == wire.device);
+        if wire.format != FORMAT || medium.is_none() && wire.device != NO_DEVICE {
+            return Err(AddressError::Unknown);
+        }
         let (stated, computed) = wire.take_checksum();
         if stated != computed {
             return Err(AddressError::Checksum);
@@ -120,7 +122,8 @@ impl Address {
             context: wire.context.get(),
             secret: Secret(wire.secret),
             host: wire.host.get().try_into().ok().map(HostId),
-            locator,
+            locator: medium.map(|_| Locator(wire.locator)),
+            medium: medium.unwrap_or_default(),
         })
     }
 }
@@ -128,8 +131,13 @@ impl Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(PREFIX)?;
-        self.to_bytes()[..Self::IDENTITY].iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
-        self.locator.map_or(Ok(()), |locator| write!(f, "@{}", SocketAddr::from(locator)))
+        let digits = |f: &mut fmt::Formatter, bytes: &[u8]| bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"));
+        digits(f, &self.to_bytes()[..Self::IDENTITY])?;
+        match self.locator {
+            Some(locator) if self.medium.is_ip() => write!(f, "@{}", SocketAddr::from(locator)),
+            Some(locator) => f.write_str("@").and_then(|()| digits(f, &locator.0)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -145,7 +153,7 @@ impl FromStr for Address {
         let mut bytes = [0; Self::SIZE];
         let (identity, locator) = bytes.split_at_mut(Self::IDENTITY);
         hex::decode_to_slice(parts.next().unwrap_or_default(), identity).map_err(|_| AddressError::Digits)?;
-        if let Some(socket) = parts.next() {
+        if let Some(socket) = parts.next().filter(|place| hex::decode_to_slice(place, locator).is_err()) {
             let socket: SocketAddr = socket.parse().map_err(|_| AddressError::Socket)?;
             locator.copy_from_slice(&Locator::from(socket).0);
         }

@@ -12,5 +12,5 @@ pub mod record;
 mod secret;
 
 pub use address::{Address, AddressError, HostId, Instance};
-pub use locator::Locator;
+pub use locator::{Locator, Medium};
 pub use secret::Secret;

@@ -2,6 +2,31 @@
 
 use core::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
 
+/// A kind of network. Two endpoints can exchange frames only if they are on the same one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Medium {
+    /// UDP datagrams, through sockets or AF_XDP.
+    #[default]
+    Udp = 1,
+    /// TCP streams.
+    Tcp,
+    /// Unreliable datagram queue pairs on InfiniBand or RoCE.
+    Verbs,
+    /// Scalable reliable datagram queue pairs on EFA.
+    Efa,
+    /// Unreliable datagram queue pairs on EFA.
+    EfaDatagrams,
+}
+
+impl Medium {
+    pub(crate) const ALL: [Self; 5] = [Self::Udp, Self::Tcp, Self::Verbs, Self::Efa, Self::EfaDatagrams];
+
+    /// Whether its locators are IP addresses and ports.
+    pub fn is_ip(self) -> bool {
+        matches!(self, Self::Udp | Self::Tcp)
+    }
+}
+
 /// A place on a network device. The last four bytes number a queue on it; only its driver knows the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Locator(pub [u8; 24]);

@@ -1,6 +1,6 @@
 //! Addresses as bytes and as text.
 
-use flitwire_pkt::{Address, AddressError, HostId, Instance, Secret};
+use flitwire_pkt::{Address, AddressError, HostId, Instance, Medium, Secret};
 use std::net::SocketAddr;
 
 const TEXT: &str = "flitwire:01010201a45164f9\
@@ -12,6 +12,7 @@ fn address(socket: Option<&str>) -> Address {
     Address {
         instance: Instance(0x2122_2324_2526_2728),
         context: 0x0102,
+        medium: Medium::Udp,
         secret: Secret([0xab; 16]),
         host: Some(HostId(0x1112_1314_1516_1718.try_into().unwrap())),
         locator: socket.map(|socket| socket.parse::<SocketAddr>().unwrap().into()),

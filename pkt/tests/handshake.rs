@@ -2,7 +2,7 @@
 
 use flitwire_pkt::frame::Kind;
 use flitwire_pkt::handshake::{Greeting, Introduction, Proposal, Terms};
-use flitwire_pkt::{Address, Instance, Secret};
+use flitwire_pkt::{Address, Instance, Medium, Secret};
 use zerocopy::{FromBytes, IntoBytes};
 
 const GREETING: &str = "01000100 01000000 c0050000 00001000 0700000000000000 0800000000000000 09000000
@@ -11,7 +11,14 @@ const GREETING: &str = "01000100 01000000 c0050000 00001000 0700000000000000 080
     f5f2db3224c2ca56d2590357b0c0622e";
 
 fn address(number: u8) -> Address {
-    Address { instance: Instance(number.into()), context: 0, secret: Secret([number; 16]), host: None, locator: None }
+    Address {
+        instance: Instance(number.into()),
+        context: 0,
+        medium: Medium::Udp,
+        secret: Secret([number; 16]),
+        host: None,
+        locator: None,
+    }
 }
 
 fn greeting() -> Greeting {

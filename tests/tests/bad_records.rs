@@ -10,7 +10,7 @@ use flitwire_core::{
 };
 use flitwire_core::{Scope, Update, Verb};
 use flitwire_pkt::record::{Extent, Head, Kind, Offer};
-use flitwire_pkt::{Address, Instance, Secret};
+use flitwire_pkt::{Address, Instance, Medium, Secret};
 use flitwire_tests::simulator::{Bytes, Hosted, Script, locator};
 use zerocopy::IntoBytes;
 
@@ -49,7 +49,14 @@ struct Bench {
 impl Bench {
     fn new() -> Self {
         let (secret, locator) = (Secret([0; 16]), Some(locator(0)));
-        let address = |number| Address { instance: Instance(number), context: 0, secret, host: None, locator };
+        let address = |number| Address {
+            instance: Instance(number),
+            context: 0,
+            medium: Medium::Udp,
+            secret,
+            host: None,
+            locator,
+        };
         let script = Script::default();
         let limits = Limits { peers: 2, operations: 64, unexpected_messages: 0, unexpected_bytes: 0 };
         let mut engine = script.engine(&limits, &address(0));

@@ -172,6 +172,10 @@ impl Driver for Udp {
         self.address.into()
     }
 
+    fn advertised(&self) -> Locator {
+        crate::interfaces::to_advertise(self.locator())
+    }
+
     fn check_route(&self, to: &Locator) -> io::Result<()> {
         path_to(self.address, (*to).into()).map(drop)
     }

@@ -1,5 +1,6 @@
 //! What the network layer needs from a device, and from a clock.
 
+use super::Copier;
 use core::time::Duration;
 use flitwire_pkt::Locator;
 
@@ -51,6 +52,11 @@ pub trait Device {
     /// Hands over frames that it sent and that came back because nothing is at their address. It holds each back
     /// until all that arrived before it has been received.
     fn bounces(&mut self, _take: &mut dyn FnMut(&[u8])) {}
+
+    /// Its way of copying to and from a peer's memory, if it has one.
+    fn copier(&mut self) -> Option<&mut dyn Copier> {
+        None
+    }
 
     /// Has the device signal the next arrival. Gives how long it can be left alone if there is no signal: zero if it
     /// has work now.

@@ -3,6 +3,7 @@
 mod congestion;
 mod connection;
 mod control;
+mod copier;
 mod device;
 mod handshake;
 mod inbound;
@@ -12,6 +13,7 @@ mod round_trip;
 mod sender;
 mod timers;
 
+pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};

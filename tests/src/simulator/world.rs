@@ -5,7 +5,7 @@ use super::{Bytes, Datagram, Fabric, Hardware, Hosted, MICROSECOND, MILLISECOND,
 use fastrand::Rng;
 use flitwire_core::network::{Delivery, Nanos, Network, Options};
 use flitwire_core::{Buffer, Completion, Engine, Error, Filter, Label, Limits, PeerId, Token};
-use flitwire_pkt::{Address, Instance, Secret};
+use flitwire_pkt::{Address, Instance, Medium, Secret};
 use std::cell::{RefCell, RefMut};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
@@ -109,7 +109,14 @@ impl<B: Buffer + 'static> World<B> {
         self.fabric().inboxes.resize_with(places, Default::default);
         self.stop(place);
         let (instance, limits) = (Instance(self.random.u64(..)), &setup.limits);
-        let own = Address { instance, context: 0, secret: setup.secret, host: None, locator: Some(locator(place)) };
+        let own = Address {
+            instance,
+            context: 0,
+            medium: Medium::Udp,
+            secret: setup.secret,
+            host: None,
+            locator: Some(locator(place)),
+        };
         let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
         let port = Port { fabric: self.fabric.clone(), gate: self.gate.clone(), place, hardware: setup.hardware };
         let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
