@@ -5,11 +5,15 @@ use flitwire_pkt::{Locator, Medium};
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::BorrowedFd;
+use std::sync::Weak;
 use std::time::Duration;
 
 /// The descriptors of which one becomes readable when an [armed](Device::arm) device has work. Once there, each stays
 /// the same for the life of the device.
 pub type Signals<'a> = [Option<BorrowedFd<'a>>; 2];
+
+/// Shows whether some memory is still what it was.
+pub type Lease = Weak<dyn Send + Sync>;
 
 /// A network device that an endpoint can run on.
 pub trait Driver: Device + Send + 'static {
@@ -26,12 +30,9 @@ pub trait Driver: Device + Send + 'static {
         self.locator()
     }
 
-    /// Says that the `bytes` stay mapped, on the same pages, until they are [released](Self::release). A device may keep
-    /// them registered for that long, and no other memory beyond one transfer.
-    fn keep(&mut self, _bytes: Range<usize>) {}
-
-    /// Takes that back, before the memory is freed. No transfer is using it.
-    fn release(&mut self, _bytes: Range<usize>) {}
+    /// Says that the `bytes` stay mapped, on the same pages, for as long as the `lease` has a strong count. A device may
+    /// keep them registered for that long, and no other memory beyond one transfer.
+    fn keep(&mut self, _bytes: Range<usize>, _lease: Lease) {}
 
     /// Fails, with the reason, if frames could never get to `to`.
     fn check_route(&self, _to: &Locator) -> io::Result<()> {

@@ -3,8 +3,11 @@
 mod driver;
 mod finding;
 pub mod interfaces;
+pub mod rdma;
 pub mod shm;
+pub mod tcp;
 pub mod udp;
+pub mod xdp;
 
-pub use driver::{AnyDriver, Driver, Signals};
+pub use driver::{AnyDriver, Driver, Lease, Signals};
 pub use finding::Finding;

@@ -8,7 +8,7 @@ use flitwire_core::network::Options;
 use flitwire_drivers::shm::{self, Shm};
 use flitwire_drivers::{AnyDriver, Driver, udp};
 use flitwire_pkt::{Instance, Secret};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 const MOST_CONTEXTS: usize = 256;
@@ -40,6 +40,19 @@ impl Builder {
     /// The default is loopback, which peers on other hosts cannot reach.
     pub fn bind(mut self, place: &str) -> Self {
         self.settings.bind = Some(("bind", place.into()));
+        self
+    }
+
+    /// The RDMA device for `verbs` or `efa`, with or without `:port`. The default is the first that can be used, or the
+    /// one that has the address of [`bind`](Self::bind).
+    pub fn rdma_device(mut self, name: &str) -> Self {
+        self.settings.rdma_device = Some(name.trim().into());
+        self
+    }
+
+    /// The queue of the interface that `xdp` receives from; further contexts take those after it. The default is 0.
+    pub fn xdp_queue(mut self, queue: u32) -> Self {
+        self.settings.xdp_queue = queue;
         self
     }
 
@@ -147,7 +160,7 @@ impl Builder {
             ));
         }
         let settings = self.settings.resolved()?;
-        let bind = named_bind(&settings)?.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let bind = named_bind(&settings)?;
         let (drivers, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(random()?)?);
         let mut drivers = drivers.into_iter();
         (0..count as u16).map(|context| identity.open(&settings, context, drivers.next())).collect()
@@ -187,8 +200,9 @@ fn named_bind(settings: &Settings) -> Result<Option<SocketAddr>, Error> {
 
 fn with_network(settings: Settings) -> Result<Settings, Error> {
     let settings = settings.resolved()?;
-    if settings.remote == Remote::Off {
-        return Err(Error::invalid("remote", "off", "meeting at a host and port needs a network device"));
+    if !settings.remote.has_ports() {
+        let reason = "meeting at a host and port needs udp, tcp or xdp; otherwise pass the `Address` itself";
+        return Err(Error::invalid("remote", settings.remote.name(), reason));
     }
     Ok(settings)
 }
@@ -208,7 +222,7 @@ pub(crate) fn random() -> Result<Secret, Error> {
 }
 
 fn open(settings: &Settings, bind: SocketAddr, secret: Secret) -> Result<Endpoint, Error> {
-    Identity::new(secret)?.open(settings, 0, devices::open_run(settings, bind, 1)?.pop())
+    Identity::new(secret)?.open(settings, 0, devices::open_run(settings, Some(bind), 1)?.pop())
 }
 
 /// What the contexts of an endpoint have in common.

@@ -89,7 +89,7 @@ impl From<core::Error> for Error {
 }
 
 const NO_COMMON_DEVICE: &str = "the two endpoints have no device in common: `local` needs both on one host, in one \
-    network namespace and of one user, and `remote` has to be on at both";
+    network namespace and of one user, and `remote` has to be the same kind of network at both";
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {

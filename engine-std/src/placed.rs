@@ -5,11 +5,13 @@ use crate::clock::Monotonic;
 use crate::{Buffer, Error};
 use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
-use flitwire_drivers::AnyDriver;
 use flitwire_drivers::shm::Shm;
+use flitwire_drivers::{AnyDriver, Lease};
 use flitwire_hugepages::Reservation;
 use flitwire_pkt::Address;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::sync::Arc;
 
 type Remote = Network<'static, AnyDriver, Monotonic>;
 type Engine = flitwire_core::Engine<'static, Shm, Remote, Buffer>;
@@ -46,6 +48,14 @@ impl Placed {
     pub fn with_shm<T>(&mut self, work: impl FnOnce(&mut Shm) -> T) -> Option<T> {
         // SAFETY: no caller in this crate replaces or disconnects the link.
         unsafe { self.engine.local_mut() }.map(work)
+    }
+
+    /// Lets the network device keep `bytes` registered for as long as `owner` lives.
+    pub fn keep(&mut self, bytes: Range<usize>, owner: &Arc<impl Send + Sync + 'static>) {
+        // SAFETY: this only adds to what the device knows.
+        if let Some(network) = unsafe { self.engine.remote_mut() } {
+            network.device_mut().keep(bytes, Arc::downgrade(owner) as Lease);
+        }
     }
 
     /// Whether this is a copy in a forked child, whose connections are really its parent's.

@@ -18,10 +18,32 @@ pub enum Local {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Remote {
-    /// Over UDP.
+    /// Over UDP sockets.
     Udp,
+    /// Over TCP.
+    Tcp,
+    /// Over UDP that bypasses the kernel's stack, through AF_XDP. It reaches `Udp` endpoints too.
+    Xdp,
+    /// Over InfiniBand or RoCE.
+    Verbs,
+    /// Over AWS's Elastic Fabric Adapter.
+    Efa,
     /// Not at all.
     Off,
+}
+
+impl Remote {
+    const ALL: [Self; 6] = [Self::Udp, Self::Tcp, Self::Xdp, Self::Verbs, Self::Efa, Self::Off];
+
+    /// How it is written in `FLITWIRE_REMOTE`.
+    pub fn name(self) -> &'static str {
+        ["udp", "tcp", "xdp", "verbs", "efa", "off"][self as usize]
+    }
+
+    /// Whether endpoints on it can meet at a host and port.
+    pub fn has_ports(self) -> bool {
+        matches!(self, Self::Udp | Self::Tcp | Self::Xdp)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +52,8 @@ pub(crate) struct Settings {
     pub remote: Remote,
     /// The name of the setting that gave it, and the text.
     pub bind: Option<(&'static str, String)>,
+    pub rdma_device: Option<String>,
+    pub xdp_queue: u32,
     pub huge_pages: HugePages,
     pub cross_memory: CrossMemory,
     pub offload: Offload,
@@ -49,6 +73,8 @@ impl Default for Settings {
             local: Local::Shm,
             remote: Remote::Udp,
             bind: None,
+            rdma_device: None,
+            xdp_queue: 0,
             huge_pages: HugePages::default(),
             cross_memory: CrossMemory::On,
             offload: Offload::On,
@@ -71,7 +97,11 @@ impl Settings {
     pub fn resolved(mut self) -> Result<Self, Error> {
         let limits = &mut self.limits;
         read("FLITWIRE_LOCAL", &mut self.local, choice([("shm", Local::Shm), ("off", Local::Off)]))?;
-        read("FLITWIRE_REMOTE", &mut self.remote, choice([("udp", Remote::Udp), ("off", Remote::Off)]))?;
+        read("FLITWIRE_REMOTE", &mut self.remote, choice(Remote::ALL.map(|remote| (remote.name(), remote))))?;
+        read("FLITWIRE_RDMA_DEVICE", &mut self.rdma_device, |text| Ok(Some(text.into())))?;
+        read("FLITWIRE_XDP_QUEUE", &mut self.xdp_queue, |text| {
+            text.parse().map_err(|_| "use a number from 0 up".into())
+        })?;
         read("FLITWIRE_BIND", &mut self.bind, |text| Ok(Some(("FLITWIRE_BIND", text.into()))))?;
         read("FLITWIRE_HUGE_PAGES", &mut self.huge_pages, |text| text.parse().map_err(|error| format!("{error}")))?;
         read(

@@ -150,6 +150,15 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     pub unsafe fn local_mut(&mut self) -> Option<&mut L> {
         self.links.local.as_mut()
     }
+
+    /// Likewise for the link to other hosts.
+    ///
+    /// # Safety
+    /// As for [`local_mut`](Self::local_mut).
+    #[allow(unsafe_code)]
+    pub unsafe fn remote_mut(&mut self) -> Option<&mut R> {
+        self.links.remote.as_mut()
+    }
 }
 
 impl<L: Link, D: Device, C: Clock, B: Buffer> Engine<'_, L, Network<'_, D, C>, B> {

@@ -197,6 +197,11 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
         &self.device
     }
 
+    /// The same, to change.
+    pub fn device_mut(&mut self) -> &mut D {
+        &mut self.device
+    }
+
     pub(crate) fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         self.activity = Activity::Busy;
         self.connections.look_up(&mut self.device, locator, secret, self.clock.now())

@@ -9,11 +9,15 @@ use crate::clock::Ticker;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::sleep::Sleeper;
-use crate::{Address, Buffer, Builder, Error, Pages, PeerEvent, PeerId, Route, Statistics, builder, interface};
+use crate::{
+    Address, Buffer, Builder, Error, Pages, PeerEvent, PeerId, Remote, RemoteKey, Route, Statistics, builder, interface,
+};
 use flitwire_drivers::shm::Shm;
 use flitwire_pkt::Locator;
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -31,6 +35,8 @@ pub struct Endpoint {
     pub(crate) engine: Placed,
     ticker: Ticker,
     sleeper: Sleeper,
+    /// Each lets the network device keep a region registered.
+    leases: HashMap<RemoteKey, Arc<()>>,
     settings: Settings,
 }
 
@@ -40,7 +46,7 @@ impl Endpoint {
     pub const INJECT_LIMIT: usize = flitwire_core::INJECT_LIMIT;
 
     pub(crate) fn new(engine: Placed, settings: Settings) -> Self {
-        Self { engine, ticker: Ticker::default(), sleeper: Sleeper::default(), settings }
+        Self { engine, ticker: Ticker::default(), sleeper: Sleeper::default(), leases: HashMap::new(), settings }
     }
 
     /// Opens an endpoint with the default settings, which reaches peers on this host only.
@@ -58,9 +64,15 @@ impl Endpoint {
         *self.engine.address()
     }
 
-    /// Where the network device is bound, with the port that it really got.
+    /// Where the network device is bound, with the port that it really got; `None` if it has no ports.
     pub fn socket_address(&self) -> Option<SocketAddr> {
-        self.engine.remote().map(|network| network.device().locator().into())
+        let device = self.engine.remote()?.device();
+        device.medium().is_ip().then(|| device.locator().into())
+    }
+
+    /// The network device that the settings chose.
+    pub fn remote(&self) -> Remote {
+        self.settings.remote
     }
 
     /// Makes `address` a peer, which may be this endpoint itself. Inserting it again gives the same id, unless the
@@ -154,6 +166,8 @@ impl Endpoint {
         self.engine.with_shm(Shm::free_unused_regions);
         let (region, buffers) = Buffer::in_region(count, len, self.settings.huge_pages)
             .map_err(Error::cannot(format_args!("allocate {count} engine buffers of {len} bytes")))?;
+        let start = region.as_ptr().addr().get();
+        self.engine.keep(start..start + region.len(), &region);
         self.engine.with_shm(|shm| shm.share(region));
         Ok(buffers)
     }

@@ -5,20 +5,28 @@ use crate::{Atomic, Buffer, Endpoint, Error, InjectOptions, PeerId, Place, Refus
 use crate::{SendOptions, Token, Verb};
 use flitwire_core::Sharing;
 use flitwire_drivers::shm::WINDOW_TRAILER;
-
-fn random_key() -> Result<u64, Error> {
-    crate::builder::random().map(|random| random.derive("key", &[]))
-}
+use std::sync::Arc;
 
 /// Remote memory.
 impl Endpoint {
     /// Makes `buffer` a region, which any peer that is told the key can use with these `rights`. This endpoint carries
     /// out their operations as it polls.
     pub fn register(&mut self, buffer: impl Into<Buffer>, rights: Rights) -> Result<RemoteKey, Refused> {
-        match random_key() {
-            Ok(random) => self.engine.register(buffer.into(), rights, random).map_err(refused),
-            Err(error) => Err(Refused { error, buffer: buffer.into() }),
-        }
+        self.open_region(buffer.into(), rights, Sharing::Private)
+    }
+
+    fn open_region(&mut self, buffer: Buffer, rights: Rights, sharing: Sharing) -> Result<RemoteKey, Refused> {
+        let start = buffer.as_ptr().addr();
+        let (bytes, lease) = (start..start + buffer.len(), Arc::new(()));
+        let key = match crate::builder::random() {
+            Ok(random) => {
+                self.engine.register_as(buffer, rights, sharing, random.derive("key", &[])).map_err(refused)?
+            }
+            Err(error) => return Err(Refused { error, buffer }),
+        };
+        self.engine.keep(bytes, &lease);
+        self.leases.insert(key, lease);
+        Ok(key)
     }
 
     /// Makes a region of `len` zero bytes in shared memory. A local peer maps it at its first access, and carries out
@@ -28,7 +36,7 @@ impl Endpoint {
             .map_err(Error::cannot(format_args!("allocate a region of {len} bytes")))?;
         let mut buffer = buffers.remove(0);
         buffer.resize(len);
-        let key = self.engine.register_as(buffer, rights, Sharing::Mapped, random_key()?).map_err(refused)?;
+        let key = self.open_region(buffer, rights, Sharing::Mapped)?;
         self.engine.with_shm(|shm| shm.open_window(key, region, len, rights));
         Ok(key)
     }
@@ -37,6 +45,7 @@ impl Endpoint {
     /// that, even one under way.
     pub fn deregister(&mut self, key: RemoteKey) -> Result<Buffer, Error> {
         let buffer = self.engine.deregister(key)?;
+        self.leases.remove(&key);
         let was_mapped = self.engine.with_shm(|shm| shm.close_window(key)).unwrap_or(false);
         Ok(if was_mapped { Buffer::from(&*buffer) } else { buffer })
     }

@@ -16,12 +16,21 @@ macro_rules! over_each_way {
                 udp_without_offload = Way::udp_without_offload(),
                 simulated_lossy = Way::simulated_lossy(),
                 simulated_unordered = Way::simulated_unordered(),
-                own = Way::own()
+                own = Way::own(),
+                #[ignore = "needs root: tests/run xdp"]
+                xdp = crate::harness::xdp::between_two(),
+                #[ignore = "needs root: tests/run xdp"]
+                xdp_to_udp = crate::harness::xdp::to_udp(),
+                #[ignore = "needs an RDMA device: tests/run verbs"]
+                verbs = crate::harness::rdma::verbs(),
+                #[ignore = "needs EFA or its double: tests/run efa"]
+                efa = crate::harness::rdma::efa()
             }
         }
     )+};
-    (@tests $case:ident: $($name:ident = $way:expr),+) => {$(
+    (@tests $case:ident: $($(#[$attribute:meta])* $name:ident = $way:expr),+) => {$(
         #[test]
+        $(#[$attribute])*
         fn $name() {
             $case($way);
         }

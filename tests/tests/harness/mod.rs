@@ -3,5 +3,7 @@
 
 pub mod pair;
 pub mod process;
+pub mod rdma;
 pub mod simulated;
 pub mod traffic;
+pub mod xdp;

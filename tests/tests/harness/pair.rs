@@ -4,6 +4,7 @@ use super::simulated::SimulatedNetwork;
 use super::traffic::{fill, shm, udp, until};
 use flitwire::{Buffer, Builder, Completion, CrossMemory, Direction, Endpoint, Error, Filter, Label, Offload, PeerId};
 use flitwire::{Route, Token};
+use std::sync::Arc;
 
 /// What a receive's buffer holds before the message comes.
 pub const UNTOUCHED: u8 = 0xa5;
@@ -33,6 +34,9 @@ pub enum Frames {
     Lossy,
 }
 
+/// Opens an endpoint on a network that the builder alone cannot reach.
+pub type Network = Arc<dyn Fn(Builder) -> Result<Endpoint, Error> + Send + Sync>;
+
 /// One way for messages to travel. A device that the builder can choose needs only a call of [`Way::new`].
 #[derive(Clone)]
 pub struct Way {
@@ -41,12 +45,11 @@ pub struct Way {
     pub source: Memory,
     pub target: Memory,
     pub frames: Frames,
-    /// Takes the place of the builder's network device.
-    pub network: Option<SimulatedNetwork>,
+    pub network: Option<Network>,
 }
 
 impl Way {
-    fn new(builder: Builder, route: Route) -> Self {
+    pub fn new(builder: Builder, route: Route) -> Self {
         Self { builder, route, source: Memory::Heap, target: Memory::Heap, frames: Frames::Ordered, network: None }
     }
 
@@ -71,11 +74,15 @@ impl Way {
     }
 
     pub fn simulated_lossy() -> Self {
-        Self { frames: Frames::Lossy, network: Some(SimulatedNetwork::lossy()), ..Self::udp() }
+        Self::simulated(Frames::Lossy, SimulatedNetwork::lossy())
     }
 
     pub fn simulated_unordered() -> Self {
-        Self { frames: Frames::Unordered, network: Some(SimulatedNetwork::unordered()), ..Self::udp() }
+        Self::simulated(Frames::Unordered, SimulatedNetwork::unordered())
+    }
+
+    fn simulated(frames: Frames, network: SimulatedNetwork) -> Self {
+        Self { frames, network: Some(Arc::new(move |builder| builder.open_on(network.plug_in()))), ..Self::udp() }
     }
 
     pub fn own() -> Self {
@@ -107,7 +114,7 @@ impl Way {
     pub fn open_with(&self, change: impl FnOnce(Builder) -> Builder) -> Endpoint {
         let builder = change(self.builder.clone());
         match &self.network {
-            Some(network) => builder.open_on(network.plug_in()).unwrap(),
+            Some(network) => network(builder).unwrap(),
             None => builder.open().unwrap(),
         }
     }

@@ -1,9 +1,9 @@
 //! Opens the endpoint and brings the two sides together, in each of the four ways.
 
 use anyhow::{Context, Result};
-use flitwire::{Builder, Endpoint, Local, Remote};
+use flitwire::{Builder, Endpoint, Local};
 
-use super::args::{Args, Side};
+use super::args::Args;
 use super::child::{self, Child};
 use super::cores::Cores;
 use super::link::Link;
@@ -43,14 +43,10 @@ pub fn listen(args: &Args, host_port: &str) -> Result<Endpoint> {
 
 /// Changes no more than the arguments require, so that the figures are those of the default settings.
 fn builder(args: &Args) -> Builder {
-    let builder = match args.device {
+    match args.device.map(Device::remote) {
         None => Endpoint::builder(),
-        Some(Device::Shm) => Endpoint::builder().local(Local::Shm),
-        Some(Device::Udp) => Endpoint::builder().local(Local::Off).remote(Remote::Udp),
-    };
-    match args.side() {
-        Side::Parent | Side::Child => builder,
-        Side::Connect(_) | Side::Listen(_) => builder.remote(Remote::Udp),
+        Some(None) => Endpoint::builder().local(Local::Shm),
+        Some(Some(remote)) => Endpoint::builder().local(Local::Off).remote(remote),
     }
 }
 

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use flitwire::{Endpoint, PeerId, Route};
 
 use super::child::Child;
@@ -49,7 +50,12 @@ impl Link {
     /// The device that really carries the messages.
     pub fn device(&self) -> Result<Device> {
         let route = self.endpoint.route(self.peer).context("the other side is gone")?;
-        Ok(if matches!(route, Route::Remote) { Device::Udp } else { Device::Shm })
+        let remote = (route == Route::Remote).then(|| self.endpoint.remote());
+        Device::value_variants()
+            .iter()
+            .copied()
+            .find(|device| device.remote() == remote)
+            .context("the device is unknown")
     }
 
     /// Makes waits give up the core early, for when both sides run on one.

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use flitwire::Endpoint;
+use flitwire::{Endpoint, Remote};
 use serde::{Deserialize, Serialize};
 
 /// The most messages that a stream has in flight.
@@ -45,6 +45,28 @@ pub enum Device {
     Shm,
     /// UDP sockets, even within one host
     Udp,
+    /// TCP
+    Tcp,
+    /// AF_XDP
+    Xdp,
+    /// InfiniBand or RoCE
+    Verbs,
+    /// AWS's Elastic Fabric Adapter
+    Efa,
+}
+
+impl Device {
+    /// The network device that it is, if it is one.
+    pub fn remote(self) -> Option<Remote> {
+        match self {
+            Self::Shm => None,
+            Self::Udp => Some(Remote::Udp),
+            Self::Tcp => Some(Remote::Tcp),
+            Self::Xdp => Some(Remote::Xdp),
+            Self::Verbs => Some(Remote::Verbs),
+            Self::Efa => Some(Remote::Efa),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

@@ -1,0 +1,1 @@
+//! Frames as UDP datagrams, through AF_XDP.

@@ -1,0 +1,1 @@
+suite_efa() { skip "there is no such device yet"; }

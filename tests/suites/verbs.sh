@@ -1,0 +1,1 @@
+suite_verbs() { skip "there is no such device yet"; }

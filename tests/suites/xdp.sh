@@ -1,0 +1,1 @@
+suite_xdp() { skip "there is no such device yet"; }
