@@ -1,6 +1,6 @@
 //! Everything that can go wrong, in words that say what to do about it.
 
-use crate::{Buffer, Cause, Failure, Limit};
+use crate::{Buffer, Cause, Endpoint, Failure, Limit};
 use flitwire_core as core;
 use std::io;
 
@@ -47,6 +47,12 @@ pub enum Error {
     /// The region cannot be closed yet.
     #[error("{}", core::Error::RegionInUse)]
     RegionInUse,
+    /// The poll thread has stopped, or the async endpoint has closed.
+    #[error("the poll thread has stopped, or the async endpoint has closed")]
+    Stopped,
+    /// This many notices were dropped, the oldest first, because `max_operations` of them lay unread.
+    #[error("{0} notices were dropped unread; read them sooner or raise `max_operations`")]
+    NoticesLost(u64),
     /// There is no way from this endpoint to that address; the text says why.
     #[error("{0}")]
     NoRoute(Box<str>),
@@ -66,6 +72,31 @@ impl Error {
     /// For `map_err`: says what was being done when the system refused.
     pub(crate) fn cannot(action: impl std::fmt::Display) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::System(io::Error::new(error.kind(), format!("cannot {action}: {error}")))
+    }
+}
+
+/// The copy of a system's error keeps its kind and its text.
+impl Clone for Error {
+    fn clone(&self) -> Self {
+        match self {
+            Self::WouldBlock => Self::WouldBlock,
+            Self::LimitReached(limit) => Self::LimitReached(*limit),
+            Self::UnknownPeer => Self::UnknownPeer,
+            Self::UnknownClaim => Self::UnknownClaim,
+            Self::Denied(denial) => Self::Denied(*denial),
+            Self::Cancelled => Self::Cancelled,
+            Self::PeerLost(cause) => Self::PeerLost(*cause),
+            Self::Truncated { sent } => Self::Truncated { sent: *sent },
+            Self::TimedOut => Self::TimedOut,
+            Self::Woken => Self::Woken,
+            Self::Counted(count) => Self::Counted(*count),
+            Self::RegionInUse => Self::RegionInUse,
+            Self::Stopped => Self::Stopped,
+            Self::NoticesLost(count) => Self::NoticesLost(*count),
+            Self::NoRoute(text) => Self::NoRoute(text.clone()),
+            Self::Invalid(text) => Self::Invalid(text.clone()),
+            Self::System(error) => Self::System(io::Error::new(error.kind(), error.to_string())),
+        }
     }
 }
 
@@ -120,5 +151,21 @@ pub(crate) fn refused(refused: core::Refused<Buffer>) -> Refused {
 impl From<Refused> for Error {
     fn from(refused: Refused) -> Self {
         refused.error
+    }
+}
+
+/// An endpoint that could not be given to a poll thread or a runtime, handed back as it was.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct NotStarted {
+    /// Why not.
+    pub error: Error,
+    /// The endpoint.
+    pub endpoint: Box<Endpoint>,
+}
+
+impl From<NotStarted> for Error {
+    fn from(not_started: NotStarted) -> Self {
+        not_started.error
     }
 }

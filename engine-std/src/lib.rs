@@ -10,6 +10,9 @@
 //!
 //! Peers meet by exchanging their [`Address`]es, or from a host, a port and a shared secret: see [`Builder::listen`]
 //! and [`Builder::connect`].
+//!
+//! Threads share an endpoint through a [`poll_thread`], and tasks through the module `tokio`, which the feature of
+//! that name adds.
 
 mod buffer;
 mod builder;
@@ -19,14 +22,18 @@ mod endpoint;
 mod error;
 mod interface;
 mod placed;
+pub mod poll_thread;
 mod request;
 mod settings;
+mod sharing;
 mod sleep;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 
 pub use buffer::Buffer;
 pub use builder::Builder;
 pub use endpoint::Endpoint;
-pub use error::{Error, Refused};
+pub use error::{Error, NotStarted, Refused};
 pub use flitwire_core::layout::{LEAST_PACK_ROOM, Layout, Stride};
 pub use flitwire_core::{ATOMIC_LIMIT, Atomic, Denial, Element, Place, RemoteKey, Rights, Update};
 pub use flitwire_core::{Arrival, Claim, InjectOptions, Level, PeerEvent, SendOptions};
@@ -39,6 +46,7 @@ pub use flitwire_hugepages::{Pages, Policy as HugePages};
 pub use flitwire_pkt::{Address, AddressError};
 pub use request::Request;
 pub use settings::{Local, Remote};
+pub use sharing::Outcome;
 pub use sleep::Waker;
 
 /// The end of one operation, with its buffer.

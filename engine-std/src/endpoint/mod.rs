@@ -37,7 +37,7 @@ pub struct Endpoint {
     sleeper: Sleeper,
     /// Each lets the network device keep a region registered.
     leases: HashMap<RemoteKey, Arc<()>>,
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 /// Meeting peers.

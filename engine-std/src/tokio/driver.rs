@@ -1,0 +1,102 @@
+//! The task that polls the endpoint, and the lock that it shares with the handles.
+
+use super::state::{Pace, State};
+use crate::sharing::lock;
+use crate::{Endpoint, Error};
+use std::future::poll_fn;
+use std::io;
+use std::mem;
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::Notify;
+
+pub(super) struct Shared {
+    state: Mutex<State>,
+    /// Ends the driver's sleep.
+    nudge: Notify,
+    is_abandoned: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(state: State) -> Self {
+        Self { state: Mutex::new(state), nudge: Notify::new(), is_abandoned: AtomicBool::new(false) }
+    }
+
+    /// Runs `work` under the lock. Tasks are woken after it, since a waker may run any code.
+    pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let was_armed = state.is_armed;
+        let outcome = work(&mut state);
+        let (is_disturbed, due) = (was_armed && !state.is_armed, mem::take(&mut state.table.due));
+        drop(state);
+        if is_disturbed {
+            self.nudge.notify_one();
+        }
+        due.into_iter().for_each(Waker::wake);
+        outcome
+    }
+
+    /// The last handle has gone. This takes no lock, since a buffer that is dropped under it may have held that handle.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+        self.nudge.notify_one();
+    }
+}
+
+pub(super) struct Driver {
+    shared: Arc<Shared>,
+    descriptor: AsyncFd<OwnedFd>,
+}
+
+impl Driver {
+    /// Has the current runtime watch a copy of the endpoint's descriptor.
+    pub fn register(endpoint: &mut Endpoint) -> Result<AsyncFd<OwnedFd>, Error> {
+        tokio::runtime::Handle::try_current().map_err(|error| Error::Invalid(error.to_string().into()))?;
+        let copy = endpoint.descriptor()?.try_clone_to_owned();
+        #[allow(unsafe_code)]
+        // SAFETY: an `OwnedFd` stays open, on the same file, for as long as the `AsyncFd` owns it.
+        let watched = copy.and_then(|copy| Ok(unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }?));
+        watched.map_err(Error::cannot("give the endpoint's descriptor to the runtime"))
+    }
+
+    pub fn new(shared: Arc<Shared>, descriptor: AsyncFd<OwnedFd>) -> Self {
+        Self { shared, descriptor }
+    }
+
+    pub async fn run(self) {
+        loop {
+            if self.shared.is_abandoned.load(Relaxed) {
+                self.shared.with(State::begin_closing);
+            }
+            match self.shared.with(State::turn) {
+                // Every other task that is ready runs, and the runtime's I/O and timers are served, between two polls.
+                Pace::Busy => tokio::task::yield_now().await,
+                Pace::Armed if self.sleep().await.is_ok() => lock(&self.shared.state).is_armed = false,
+                Pace::Armed | Pace::Closed => return,
+            }
+        }
+    }
+
+    /// It fails only when the runtime is shutting down.
+    async fn sleep(&self) -> io::Result<()> {
+        let mut nudged = pin!(self.shared.nudge.notified());
+        poll_fn(|context| match self.descriptor.poll_read_ready(context) {
+            // The next `arm` finds anything that is still there.
+            Poll::Ready(ready) => Poll::Ready(ready.map(|mut ready| ready.clear_ready())),
+            Poll::Pending => nudged.as_mut().poll(context).map(Ok),
+        })
+        .await
+    }
+}
+
+/// However the task ends, no future is left waiting for it.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.shared.with(State::close_now);
+    }
+}

@@ -1,0 +1,82 @@
+//! Messages that had matched a receive when its future was dropped, and how they get to another.
+
+use crate::{Buffer, Direction, Error, Filter, Label, Outcome, Tag};
+use flitwire_core::Buffer as _;
+use std::collections::VecDeque;
+
+/// The outcome of a receive that got a message, or the start of one.
+pub(super) struct Message {
+    outcome: Outcome,
+    /// That of the receive that it matched.
+    filter: Option<Filter>,
+}
+
+impl Message {
+    pub fn of(outcome: Outcome, filter: Option<Filter>) -> Option<Self> {
+        is_message(&outcome).then_some(Self { outcome: Outcome { has_more: false, ..outcome }, filter })
+    }
+
+    /// The outcome of a receive, as if that had been posted with `buffer`.
+    pub fn moved(outcome: Outcome, buffer: Buffer) -> Outcome {
+        if is_message(&outcome) {
+            Self { outcome, filter: None }.into_buffer(buffer)
+        } else {
+            Outcome { buffer, ..outcome }
+        }
+    }
+
+    /// A filter cannot be looked into, so this builds the ones that would accept the message and compares. It misses
+    /// only one that is new and whose tag has, under its ignored bits, something other than zeros or the message's.
+    pub fn suits(&self, filter: Filter) -> bool {
+        let ignored: u64 = (0..u64::BITS).map(|bit| 1 << bit).filter(|&bit| filter.ignoring(bit) == filter).sum();
+        let likely = match self.outcome.label {
+            Label::Tagged(Tag(tag)) => [tag, tag & !ignored].map(|tag| Filter::tag(Tag(tag))),
+            Label::Untagged => [Filter::untagged(); 2],
+        };
+        let is_like =
+            |other: Filter| other == filter || self.outcome.peer.is_some_and(|peer| other.from(peer) == filter);
+        likely.into_iter().map(|likely| likely.ignoring(ignored)).chain(self.filter).any(is_like)
+    }
+
+    /// As a piece of a multi-receive, in the buffer that it has.
+    pub fn into_piece(self) -> Outcome {
+        Outcome { has_more: true, ..self.outcome }
+    }
+
+    /// As if `buffer` had received it.
+    pub fn into_buffer(self, mut buffer: Buffer) -> Outcome {
+        let Outcome { buffer: source, length: held, result, .. } = self.outcome;
+        let sent = if let Err(Error::Truncated { sent }) = result { sent } else { held };
+        let source = if source.len() == source.size() { source } else { Vec::from(source).into() };
+        let message = &source[..held.min(source.len()).min(buffer.size())];
+        match buffer.layout() {
+            None => buffer[..message.len()].copy_from_slice(message),
+            Some(_) if message.is_empty() => {}
+            Some(layout) => layout.unpack(0, message),
+        }
+        let result = if message.len() < sent { Err(Error::Truncated { sent }) } else { Ok(()) };
+        Outcome { buffer, length: message.len(), result, ..self.outcome }
+    }
+}
+
+fn is_message(outcome: &Outcome) -> bool {
+    outcome.direction == Direction::Receive && matches!(outcome.result, Ok(()) | Err(Error::Truncated { .. }))
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Kept(VecDeque<Message>);
+
+impl Kept {
+    pub fn push(&mut self, message: Message) {
+        self.0.push_back(message);
+    }
+
+    pub fn take(&mut self, filter: Filter) -> Option<Message> {
+        self.0.remove(self.0.iter().position(|message| message.suits(filter))?)
+    }
+
+    pub fn take_oldest(&mut self) -> Option<Outcome> {
+        self.0.pop_front().map(|message| message.outcome)
+    }
+}

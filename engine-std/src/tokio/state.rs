@@ -1,0 +1,163 @@
+//! All that the lock guards, and the driver's turn at it.
+
+use super::table::Table;
+use super::watch::Condition;
+use crate::sharing::{Notices, drop_guarded};
+use crate::{Count, Counter, Endpoint, Error, PeerEvent};
+use slab::Slab;
+use std::mem;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+/// What the driver is to do after a turn.
+pub(super) enum Pace {
+    Busy,
+    Armed,
+    Closed,
+}
+
+enum Phase {
+    Open,
+    Closing { since: Instant },
+    Closed(Result<(), Error>),
+}
+
+pub(super) struct State {
+    /// `None` once it is closed.
+    endpoint: Option<Box<Endpoint>>,
+    phase: Phase,
+    pub table: Table,
+    pub notices: Notices,
+    /// Taken from the endpoint to find out whether there was one.
+    event: Option<PeerEvent>,
+    /// A waker is taken when its condition holds.
+    pub watches: Slab<(Condition, Option<Waker>)>,
+    /// The driver is asleep on the descriptor, which any use of the endpoint may undo.
+    pub is_armed: bool,
+    pulse: u64,
+    idle_since: Instant,
+}
+
+impl State {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self {
+            phase: Phase::Open,
+            table: Table::new(),
+            notices: Notices::new(&endpoint),
+            event: None,
+            watches: Slab::new(),
+            is_armed: false,
+            pulse: endpoint.engine.pulse(),
+            idle_since: Instant::now(),
+            endpoint: Some(Box::new(endpoint)),
+        }
+    }
+
+    /// Runs `work` unless the endpoint is closed or closing.
+    pub fn use_endpoint<T>(&mut self, work: impl FnOnce(&mut Endpoint) -> T) -> Result<T, Error> {
+        self.use_table(|_, endpoint| endpoint.map(work)).ok_or(Error::Stopped)
+    }
+
+    /// Runs `work`, with the endpoint unless that is closed or closing, and hands out the completions that it makes.
+    pub fn use_table<T>(&mut self, work: impl FnOnce(&mut Table, Option<&mut Endpoint>) -> T) -> T {
+        self.is_armed = false;
+        let outcome = work(&mut self.table, self.endpoint.as_deref_mut().filter(|_| matches!(self.phase, Phase::Open)));
+        self.collect();
+        outcome
+    }
+
+    fn collect(&mut self) {
+        let Some(endpoint) = &mut self.endpoint else { return };
+        while let Some(completion) = endpoint.next_completion(None) {
+            if let Some(notice) = self.table.deliver(endpoint, completion) {
+                self.notices.push(notice);
+            }
+        }
+    }
+
+    /// Polls once. The endpoint is armed when nothing has moved for its `yield_after`.
+    pub fn turn(&mut self) -> Pace {
+        let Some(endpoint) = &mut self.endpoint else { return Pace::Closed };
+        endpoint.progress();
+        if let Phase::Closing { since } = self.phase
+            && (endpoint.engine.settle() || since.elapsed() >= endpoint.settings.linger)
+        {
+            endpoint.settings.linger = Duration::ZERO;
+            return Pace::Closed;
+        }
+        self.collect();
+        self.wake_watchers();
+        self.pace()
+    }
+
+    fn pace(&mut self) -> Pace {
+        let Some(endpoint) = &mut self.endpoint else { return Pace::Closed };
+        let (now, pulse) = (Instant::now(), endpoint.engine.pulse());
+        if mem::replace(&mut self.pulse, pulse) != pulse {
+            self.idle_since = now;
+        }
+        // An endpoint that cannot be armed still works by being polled.
+        self.is_armed = now - self.idle_since >= endpoint.settings.yield_after && endpoint.arm().unwrap_or(false);
+        if self.is_armed { Pace::Armed } else { Pace::Busy }
+    }
+
+    fn wake_watchers(&mut self) {
+        let mut watches = mem::take(&mut self.watches);
+        for (_, (condition, waker)) in &mut watches {
+            if waker.is_some() && self.holds(*condition) {
+                self.table.due.extend(waker.take());
+            }
+        }
+        self.watches = watches;
+    }
+
+    fn holds(&mut self, condition: Condition) -> bool {
+        self.closed().is_some()
+            || match condition {
+                Condition::Event => self.next_event().is_some(),
+                Condition::Notice => !self.notices.is_empty(),
+                Condition::Count(counter, threshold) => self.reached(counter, threshold).is_some(),
+                Condition::Closed => false,
+            }
+    }
+
+    fn next_event(&mut self) -> &mut Option<PeerEvent> {
+        self.event = self.event.or_else(|| self.endpoint.as_mut()?.next_event());
+        &mut self.event
+    }
+
+    pub fn take_event(&mut self) -> Option<PeerEvent> {
+        self.next_event().take()
+    }
+
+    /// The end of a wait for a counter, if it has come.
+    pub fn reached(&self, counter: Counter, threshold: u64) -> Option<Result<Count, Error>> {
+        match self.endpoint.as_ref()?.engine.count(counter) {
+            count if count.successes >= threshold => Some(Ok(count)),
+            count => (count.errors > 0).then_some(Err(Error::Counted(count))),
+        }
+    }
+
+    pub fn begin_closing(&mut self) {
+        if let Phase::Open = self.phase {
+            self.use_table(|table, endpoint| endpoint.map(|endpoint| table.cancel_all(endpoint)));
+            self.phase = Phase::Closing { since: Instant::now() };
+        }
+    }
+
+    /// Closes the endpoint, which blocks for what is left of its `linger`, and wakes everyone.
+    pub fn close_now(&mut self) {
+        self.begin_closing();
+        self.collect();
+        let is_settled = self.endpoint.as_mut().is_none_or(|endpoint| endpoint.engine.settle());
+        self.endpoint.take().into_iter().for_each(drop_guarded);
+        self.phase = Phase::Closed(if is_settled { Ok(()) } else { Err(Error::TimedOut) });
+        self.table.stop();
+        self.wake_watchers();
+    }
+
+    /// How the closing ended, once it has.
+    pub fn closed(&self) -> Option<&Result<(), Error>> {
+        if let Phase::Closed(outcome) = &self.phase { Some(outcome) } else { None }
+    }
+}
