@@ -196,7 +196,11 @@ impl Endpoint {
         if self.engine.is_inherited() || self.engine.settle() {
             return Ok(());
         }
-        self.poll_until(self.settings.linger, |endpoint| endpoint.engine.settle().then_some(()))
+        self.poll_until(self.settings.linger, |endpoint| {
+            // A wake-up that was left waiting would keep the endpoint from sleeping.
+            endpoint.sleeper.take_wake();
+            endpoint.engine.settle().then_some(())
+        })
     }
 }
 

@@ -134,26 +134,44 @@ fn threads_wake_each_other() {
     });
 }
 
-#[test]
-fn an_idle_wait_takes_under_a_hundredth_of_a_core() {
+/// The share of a core that this thread takes for `wait`.
+fn share_of_core(wait: impl FnOnce()) -> f64 {
     let used = || {
         let usage = getrusage(UsageWho::RUSAGE_THREAD).unwrap();
-        Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64)
+        (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
     };
+    let (before, start) = (used(), Instant::now());
+    wait();
+    (used() - before) / start.elapsed().as_secs_f64()
+}
+
+/// A pair whose sender has a long message on offer, and nothing else to do.
+fn held_up(way: Way) -> Pair {
+    let mut pair = pair_with(way, |builder| builder.linger(Duration::from_millis(300)));
+    pair.send(Tag(0), MIB, 0);
+    pair.let_arrive();
+    for_ticks(3, || pair.poll());
+    pair
+}
+
+#[test]
+fn an_idle_wait_takes_under_a_hundredth_of_a_core() {
     thread::scope(|scope| {
-        for (name, way) in [("shm", Way::shm()), ("udp", Way::udp())] {
+        for way in [Way::shm(), Way::udp()] {
             scope.spawn(move || {
-                let mut pair = Pair::new(way);
-                pair.send(Tag(0), MIB, 0);
-                pair.let_arrive();
-                for_ticks(3, || pair.poll());
-                pair.sender().receive(Filter::any_tag(), Buffer::zeroed(8), Token(0)).unwrap();
-                let (before, time) = (used(), Duration::from_secs(1));
-                assert!(matches!(pair.sender().wait(time), Err(Error::TimedOut)));
-                let used = used() - before;
-                eprintln!("{name}: {used:?} of processor time in {time:?}");
-                assert!(used < time / 100);
+                let (route, mut pair) = (way.route, held_up(way));
+                let share = share_of_core(|| assert!(pair.sender().wait(Duration::from_secs(1)).is_err()));
+                eprintln!("{route:?}: {:.3}% of a core", 100.0 * share);
+                assert!(share < 0.01);
             });
         }
     });
+}
+
+#[test]
+fn a_wake_neither_ends_a_close_nor_keeps_it_awake() {
+    let mut pair = held_up(Way::shm());
+    let mut sender = pair.endpoints.remove(0);
+    sender.waker().unwrap().wake();
+    assert!(share_of_core(|| assert!(matches!(sender.close(), Err(Error::TimedOut)))) < 0.05);
 }
