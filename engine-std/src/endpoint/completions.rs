@@ -54,6 +54,7 @@ impl Endpoint {
 
     /// Polls, and hands `take` each message that `filter` accepts and no posted receive does, in order. One of up to
     /// [`INJECT_LIMIT`](Self::INJECT_LIMIT) bytes that arrives whole is shown where it lies, with no copy.
+    /// A datagram is stored first, and so is dropped if there is no room for unexpected messages.
     ///
     /// # Errors
     /// [`Error::PeerLost`] if the filter names a peer that is lost, once its messages have been handed over.

@@ -31,6 +31,8 @@ impl Endpoint {
 
     /// Makes a region of `len` zero bytes in shared memory. A local peer maps it at its first access, and carries out
     /// its later ones itself, whether this endpoint polls or not. It takes whole pages and a descriptor.
+    ///
+    /// Since this endpoint does not see every access, its remote counters count only the writes with completion data.
     pub fn alloc_region(&mut self, len: usize, rights: Rights) -> Result<RemoteKey, Error> {
         let (region, mut buffers) = Buffer::in_region(1, len.saturating_add(WINDOW_TRAILER), self.settings.huge_pages)
             .map_err(Error::cannot(format_args!("allocate a region of {len} bytes")))?;

@@ -3,10 +3,15 @@
 use crate::harness::pair::{Pair, Way};
 use crate::harness::traffic::*;
 use crate::steps::*;
-use flitwire::{Atomic, Buffer, Count, Counter, Element, Error, Filter, Rights, Tag, Token, Update};
+use flitwire::{Atomic, Buffer, Count, Counter, Element, Error, Filter, Rights, SendOptions, Tag, Token, Update, Verb};
 use std::time::Duration;
 
-over_each_way!(messages_are_counted, accesses_are_counted_at_both_ends, retried_injects_count_once);
+over_each_way!(
+    messages_are_counted,
+    accesses_are_counted_at_both_ends,
+    an_allocated_region_counts_only_notices,
+    retried_injects_count_once
+);
 
 fn messages_are_counted(way: Way) {
     let mut pair = Pair::new(way);
@@ -46,6 +51,17 @@ fn accesses_are_counted_at_both_ends(way: Way) {
     assert_eq!([Counter::Read, Counter::Write].map(|counter| pair.sender().count(counter)), expected);
     assert_eq!([Counter::RemoteRead, Counter::RemoteWrite].map(|counter| pair.receiver().count(counter)), expected);
     assert_eq!([Counter::Send, Counter::Receive].map(|counter| pair.sender().count(counter)), [Count::default(); 2]);
+}
+
+fn an_allocated_region_counts_only_notices(way: Way) {
+    let mut pair = Pair::new(way);
+    let (peer, key) = (pair.to_receiver, Region::Allocated.open(&mut pair, &[0; 8], Rights::ReadWrite));
+    for options in [SendOptions::default(), SendOptions::default().data(1)] {
+        pair.sender().access_with(peer, Verb::Write, key.at(0), [1; 8], Token(0), options).unwrap();
+    }
+    sent(&mut pair, 2);
+    let counts = [Counter::RemoteRead, Counter::RemoteWrite].map(|counter| pair.receiver().count(counter));
+    assert_eq!(counts, [0, 1].map(Count::successes));
 }
 
 fn retried_injects_count_once(way: Way) {
