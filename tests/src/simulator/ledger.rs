@@ -87,6 +87,8 @@ impl Receive {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub now: Nanos,
+    /// No answer from another node can come sooner.
+    pub round_trip: Nanos,
     pub messages: Vec<Message>,
     pub receives: Vec<Receive>,
     pub regions: Regions,

@@ -60,6 +60,7 @@ impl Run {
     fn traffic(&mut self) {
         let faults = Faults::random(&mut self.random);
         self.world.fabric().faults = if self.delivery == Delivery::Lossy { faults } else { faults.lossless() };
+        self.ledger.round_trip = 2 * faults.delay;
         let (moves, receive_share) = (pick(&mut self.random, &[5, 30, 150, 600]), self.random.f64());
         let (upheaval_at, pace) = (self.random.u32(..2 * moves), self.random.f64());
         let access_share = if self.repertoire.has(Feature::Accesses) { self.random.f64() } else { 0.0 };

@@ -26,11 +26,13 @@ pub(super) struct Contact {
     pub handed_over: Vec<usize>,
     /// Something has gone under that id since the network healed, so the loss of the peer would have come to light.
     pub is_probed: bool,
+    /// The last message to complete of those that have to do so in order.
+    last_short: Option<usize>,
 }
 
 impl Contact {
     pub fn new(address: Address) -> Self {
-        Self { address, id: None, handed_over: Vec::new(), is_probed: false }
+        Self { address, id: None, handed_over: Vec::new(), is_probed: false, last_short: None }
     }
 }
 

@@ -5,13 +5,18 @@ use crate::simulator::Bytes;
 use crate::simulator::ledger::{Ledger, Message};
 use crate::simulator::parcel::{Contents, Parcel};
 use crate::simulator::plan::{self, Feature, pick};
+use flitwire_core::network::Nanos;
 use flitwire_core::{Completion, Counter, Error, Failure, INJECT_LIMIT, InjectOptions, Label, Level, Limit, PeerId};
 use flitwire_core::{SendOptions, Token};
+
+/// A message this short is never offered, so nothing can overtake it.
+const SHORT: usize = 32;
 
 pub(super) struct Sending {
     number: usize,
     to: usize,
     peer: PeerId,
+    started_at: Nanos,
     is_silent: bool,
     pub may_stall: bool,
 }
@@ -100,7 +105,7 @@ impl Member {
             self.check_refusal(refused.error);
             return None;
         }
-        self.sends.insert(token, Sending { number, to, peer, is_silent, may_stall });
+        self.sends.insert(token, Sending { number, to, peer, started_at: ledger.now, is_silent, may_stall });
         ledger.messages.push(message);
         Some(())
     }
@@ -108,7 +113,7 @@ impl Member {
     pub(super) fn sent(&mut self, node: &mut Node, ledger: &mut Ledger, completion: Completion<Parcel>) {
         let Completion { token, peer, result, .. } = completion;
         let send = self.sends.remove(&token).expect("a send completes once");
-        let Message { label, length, data, .. } = ledger.messages[send.number];
+        let Message { label, length, data, level, .. } = ledger.messages[send.number];
         assert_eq!((peer, completion.label), (send.peer, label));
         let is_too_long =
             if self.habits.sends_datagrams() { is_too_long(node, peer, length, data) } else { Some(false) };
@@ -116,6 +121,10 @@ impl Member {
             Ok(()) => assert!(completion.length == length && !send.is_silent && is_too_long != Some(true)),
             Err(Failure::DatagramSize) => assert_ne!(is_too_long, Some(false), "a datagram that fitted was not sent"),
             Err(failure) => assert!(matches!(failure, Failure::PeerLost(_)), "a send failed: {failure}"),
+        }
+        if result.is_ok() && length <= SHORT && level == Level::Reusable && self.contacts[send.to].id == Some(peer) {
+            let before = self.contacts[send.to].last_short.replace(send.number);
+            assert!(before < Some(send.number), "message {} completed after {before:?}", send.number);
         }
         self.end_send(ledger, &send, &completion.buffer.open(), result);
     }
@@ -128,6 +137,9 @@ impl Member {
     fn end_send(&mut self, ledger: &mut Ledger, send: &Sending, contents: &Contents, result: Result<(), Failure>) {
         let (message, contact) = (&mut ledger.messages[send.number], &mut self.contacts[send.to]);
         assert!(contents.bytes == Bytes::message(send.number as u64, message.length).0, "a send changed its buffer");
+        let needs_answer = result.is_ok() && message.level != Level::Reusable && message.channel.1 != self.own;
+        let is_too_soon = needs_answer && ledger.now < send.started_at + ledger.round_trip;
+        assert!(!is_too_soon, "message {} completed before its peer could have answered", send.number);
         message.completed_at = result.is_ok().then_some(ledger.now);
         contact.handed_over.extend((result.is_ok() && contact.id == Some(send.peer)).then_some(send.number));
         self.count(Counter::Send, result.is_ok());
