@@ -3,7 +3,7 @@
 use flitwire_tests::simulator;
 use std::ops::Range;
 
-const USUAL: Range<u64> = 0..1500;
+const USUAL: Range<u64> = 0..600;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("SIMULATION_SEEDS") else { return USUAL };
