@@ -5,7 +5,7 @@ use super::Bytes;
 use super::plan::pick;
 use fastrand::Rng;
 use flitwire_core::layout::{Layout, Stride, Strided, Vector};
-use flitwire_core::{Buffer, Token};
+use flitwire_core::{Buffer, Service, Token};
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
@@ -42,6 +42,8 @@ enum Form {
 /// Packs a few bytes at a time, and now and then none.
 struct Reluctant {
     bytes: Vec<u8>,
+    service: Service,
+    packed: usize,
     most: usize,
     stalls_left: u8,
     random: Rng,
@@ -54,12 +56,15 @@ impl Layout for Reluctant {
 
     fn pack(&mut self, offset: usize, room: &mut [u8]) -> usize {
         assert!(!room.is_empty() && offset + room.len() <= self.bytes.len(), "the room is not within the message");
+        let is_fresh_attempt = self.service == Service::Datagrams && offset == 0;
+        assert!(offset == self.packed || is_fresh_attempt, "bytes were asked for twice, or skipped");
         if self.stalls_left > 0 && self.random.u8(..4) == 0 {
             self.stalls_left -= 1;
             return 0;
         }
         let count = self.random.usize(1..=self.most).min(room.len());
         room[..count].copy_from_slice(&self.bytes[offset..][..count]);
+        self.packed = offset + count;
         count
     }
 }
@@ -103,9 +108,16 @@ impl Parcel {
     }
 
     /// These bytes behind a pack function that may yield few of them, or none.
-    pub fn reluctant(Bytes(bytes): Bytes, random: &mut Rng) -> Self {
+    pub fn reluctant(Bytes(bytes): Bytes, service: Service, random: &mut Rng) -> Self {
         let most = pick(random, &[3, 50, 10_000]).max(bytes.len() / 200);
-        Self::formed(Form::Reluctant(Reluctant { bytes, most, stalls_left: random.u8(..6), random: random.fork() }))
+        Self::formed(Form::Reluctant(Reluctant {
+            bytes,
+            service,
+            packed: 0,
+            most,
+            stalls_left: random.u8(..6),
+            random: random.fork(),
+        }))
     }
 
     /// Has its contents go to `dropped`, unless it is [opened](Self::open) first.

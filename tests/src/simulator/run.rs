@@ -72,6 +72,7 @@ impl Run {
                 self.change_weather(place);
             } else if self.leaver != Some(place) && !self.world.paused.contains(&place) {
                 self.world.wake(place);
+                self.members[place].shift_attention();
                 if self.random.f64() < access_share {
                     self.use_remote_memory(place);
                 } else if self.random.f64() < receive_share {

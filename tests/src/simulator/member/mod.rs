@@ -8,7 +8,7 @@ mod sending;
 
 use super::ledger::Ledger;
 use super::parcel::{Dropped, Parcel};
-use super::plan::{Feature, Habits, Reading};
+use super::plan::{Feature, Habits, Reading, pick};
 use super::{Bytes, Setup};
 use fastrand::Rng;
 use flitwire_core::{Completion, Count, Counter, Direction, Error, Failure, Limit, PeerId, Queue, SendOptions, Token};
@@ -56,6 +56,8 @@ pub(super) struct Member {
     /// What the counters of its own operations should say.
     counts: [Count; 4],
     dropped: Dropped,
+    /// The only queue that it reads for now.
+    favoured: Option<Queue>,
     tokens: u64,
     random: Rng,
 }
@@ -78,6 +80,7 @@ impl Member {
             known: HashMap::new(),
             counts: Default::default(),
             dropped: Dropped::default(),
+            favoured: None,
             tokens: 0,
             random,
         }
@@ -110,7 +113,7 @@ impl Member {
         match self.uses(Feature::Layouts) {
             false => (Parcel::flat(bytes), false),
             true if self.random.bool() => (Parcel::scattered(bytes, &mut self.random), false),
-            true => (Parcel::reluctant(bytes, &mut self.random), true),
+            true => (Parcel::reluctant(bytes, self.habits.service, &mut self.random), true),
         }
     }
 
@@ -147,10 +150,10 @@ impl Member {
         node.peer_address(peer).map(|address| address.instance).ok().or(self.known.get(&peer).copied())
     }
 
-    /// Takes completions as is its habit, which may leave some. Gives whether any operation has ended.
+    /// Takes completions as is its habit, which may leave some. Gives whether it saw any operation end.
     pub fn reap(&mut self, node: &mut Node, ledger: &mut Ledger) -> bool {
         let dropped = self.dropped.take();
-        let has_ended = !dropped.is_empty() || node.has_completion();
+        let mut has_ended = !dropped.is_empty();
         for (token, contents) in dropped {
             if self.sends.contains_key(&token) {
                 self.sent_silently(ledger, token, &contents);
@@ -161,6 +164,7 @@ impl Member {
             }
         }
         while let Some(completion) = self.next_completion(node) {
+            has_ended = true;
             if let Err(failure @ Failure::PeerLost(_)) = completion.result {
                 let other = self.instance_of(node, completion.peer);
                 let may_fail = other.is_none_or(|other| ledger.is_disturbed((self.own, other)));
@@ -180,15 +184,21 @@ impl Member {
         if self.habits.reading == Reading::Shared || !node.has_completion() {
             return node.next_completion();
         }
-        if self.habits.reading == Reading::Mixed && self.random.u8(..3) == 0 {
+        if self.habits.reading == Reading::Mixed && self.favoured.is_none() && self.random.u8(..3) == 0 {
             return node.next_completion();
         }
-        let queue = if self.random.bool() { Queue::Send } else { Queue::Receive };
+        let queue = self.favoured.unwrap_or_else(|| pick(&mut self.random, &[Queue::Send, Queue::Receive]));
         node.next_completion_in(queue).inspect(|completion| assert_eq!(completion.direction.queue(), queue))
     }
 
+    /// Lets the completions of one queue pile up, or of neither.
+    pub fn shift_attention(&mut self) {
+        self.favoured = pick(&mut self.random, &[None, None, Some(Queue::Send), Some(Queue::Receive)]);
+    }
+
     pub fn reap_all(&mut self, node: &mut Node, ledger: &mut Ledger) {
-        while self.reap(node, ledger) {}
+        self.favoured = None;
+        while self.reap(node, ledger) || node.has_completion() {}
     }
 
     fn count(&mut self, counter: Counter, is_success: bool) {
@@ -198,6 +208,7 @@ impl Member {
 
     /// Moves towards having nothing in flight, and gives whether it is there.
     pub fn wind_down(&mut self, node: &mut Node, ledger: &mut Ledger) -> bool {
+        self.favoured = None;
         for _ in 0..self.claims.len() {
             self.resolve_claim(node, ledger);
         }
