@@ -1,6 +1,6 @@
-//! Atomics, long accesses and receipts over a network that loses, repeats and reorders frames.
+//! Atomics, long accesses, receipts and queues over a network that loses, repeats and reorders frames.
 
-use flitwire_core::{Atomic, Element, Filter, Label, Level, Rights, SendOptions, Token, Update, Verb};
+use flitwire_core::{Atomic, Element, Filter, Label, Level, Limits, Queue, Rights, SendOptions, Token, Update, Verb};
 use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, Setup, World};
 
 fn stormy_world(seed: u64) -> World {
@@ -62,4 +62,32 @@ fn a_message_reported_as_received_needs_no_more_from_the_network() {
         let received = world.receive(1, Filter::untagged(), 20_000);
         assert_eq!((received.message(), received.data), (Ok(&Bytes::message(seed, 20_000)[..]), Some(seed)));
     }
+}
+
+#[test]
+fn peers_whose_tables_are_full_of_writes_with_data_to_each_other_finish() {
+    const EACH: usize = 3;
+    let limits = Limits { operations: EACH, ..Setup::default().limits };
+    let mut world = World::new(1, &[Setup { limits, ..Setup::default() }; 2]);
+    for (node, other) in [(0, 1), (1, 0)] {
+        let key = world[other].register(Bytes::blank(8), Rights::Write, 1).unwrap();
+        let (peer, options) = (world.insert(node, other), SendOptions::default().data(7));
+        for _ in 0..EACH {
+            world[node].access_with(peer, Verb::Write, key.at(0).into(), Bytes::blank(8), Token(1), options).unwrap();
+        }
+    }
+    for _ in 0..4 * EACH {
+        let ended = world.run_until(|world| world[0].next_completion().or_else(|| world[1].next_completion()));
+        assert_eq!(ended.result, Ok(()));
+    }
+}
+
+#[test]
+fn a_completion_that_one_queue_has_passed_over_comes_before_later_ones() {
+    let mut world = stormy_world(1);
+    let (peer, _) = world.connect(0, 1);
+    world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(1)).unwrap();
+    assert!(world[0].next_completion_in(Queue::Receive).is_none());
+    world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(2)).unwrap();
+    assert_eq!([(); 2].map(|()| world.completion(0).token), [Token(1), Token(2)]);
 }
