@@ -158,7 +158,7 @@ fn a_short_receive_reports_truncation_and_data(threads: &Threads) {
 
 fn injects_beyond_the_credit_arrive_in_order(threads: &Threads) {
     let (mut sender, peer, mut receiver) = threads.clients();
-    let length = |number: u64| if number % 5 == 0 { Endpoint::INJECT_LIMIT } else { 8 };
+    let length = |number: u64| if number.is_multiple_of(5) { Endpoint::INJECT_LIMIT } else { 8 };
     for number in 0..600 {
         until(|| {
             assert!(sender.next_outcome().is_none());

@@ -313,6 +313,17 @@ fn it_needs_a_runtime_and_ends_with_it() {
 }
 
 #[test]
+fn a_panic_that_ends_the_task_leaves_no_future_waiting() {
+    run(&one_thread(), async {
+        let Ends { sender, peer, receiver } = Ends::new(&Way { builder: shm().linger(PATIENCE), ..Way::own() });
+        // It is not packed before it has been matched, which the task brings about.
+        let send = sender.send(peer, Tag(0), Buffer::packed(MIB, |_, _| panic!("in a layout")));
+        let (sent, received) = tokio::join!(send, receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB)));
+        assert!(matches!((sent.result, received.result), (Err(Error::Stopped), Err(Error::Stopped))));
+    });
+}
+
+#[test]
 fn a_task_whose_operations_end_at_once_starves_no_other() {
     run(&one_thread(), async {
         let (Ends { sender, peer, .. }, has_run) = (Ends::new(&Way::own()), Arc::new(AtomicBool::new(false)));

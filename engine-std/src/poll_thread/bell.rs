@@ -87,3 +87,38 @@ impl Bell {
         *place = sleeper;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::AtomicU32;
+    use std::thread;
+    use std::time::Instant;
+
+    #[test]
+    fn two_threads_that_take_turns_never_both_sleep() {
+        const PATIENCE: Duration = Duration::from_secs(30);
+        for fencing in [Fencing::cheapest(), Fencing::Both] {
+            let (bells, turn) = ([Bell::new(fencing), Bell::new(fencing)], AtomicU32::new(0));
+            let play = |side: usize| {
+                for own in (side as u32..4000).step_by(2) {
+                    let start = Instant::now();
+                    while turn.load(Relaxed) != own {
+                        bells[side].raise(Sleeper::Parked(thread::current()));
+                        if turn.load(Relaxed) != own {
+                            thread::park_timeout(PATIENCE);
+                        }
+                        bells[side].lower();
+                        assert!(start.elapsed() < PATIENCE, "a ring was missed");
+                    }
+                    turn.store(own + 1, Relaxed);
+                    bells[1 - side].ring();
+                }
+            };
+            thread::scope(|scope| {
+                scope.spawn(|| play(0));
+                play(1);
+            });
+        }
+    }
+}

@@ -33,24 +33,39 @@ impl<S, L> Sender<S, L> {
     }
 
     #[inline(always)]
+    pub fn push_short(&mut self, short: S) {
+        self.lines.push(Some(short));
+    }
+
+    #[inline(always)]
+    pub fn push_long(&mut self, long: L) {
+        self.long.push(long);
+        self.lines.push(None);
+    }
+
     pub fn push(&mut self, item: Item<S, L>) {
         match item {
-            Item::Short(short) => self.lines.push(Some(short)),
-            Item::Long(long) => {
-                self.long.push(long);
-                self.lines.push(None);
-            }
+            Item::Short(short) => self.push_short(short),
+            Item::Long(long) => self.push_long(long),
         }
     }
 }
 
 impl<S, L> Receiver<S, L> {
+    /// The next line. After one that holds `None`, call [`pop_long`](Self::pop_long). This keeps a short item out of
+    /// any larger value, so that it goes from its line straight to registers.
     #[inline(always)]
+    pub fn pop_line(&mut self) -> Option<Option<S>> {
+        self.lines.pop()
+    }
+
+    #[inline(always)]
+    pub fn pop_long(&mut self) -> L {
+        self.long.pop().expect("a long item is pushed before its line")
+    }
+
     pub fn pop(&mut self) -> Option<Item<S, L>> {
-        Some(match self.lines.pop()? {
-            Some(short) => Item::Short(short),
-            None => Item::Long(self.long.pop().expect("a long item is pushed before its line")),
-        })
+        Some(self.pop_line()?.map_or_else(|| Item::Long(self.pop_long()), Item::Short))
     }
 
     #[inline(always)]

@@ -1,8 +1,8 @@
 //! The thread's side of one client: commands in, replies out.
 
 use super::channel::{Item, channel};
-use super::protocol::{Command, CommandReceiver, Job, LongReply, Received, Remains, Reply, ReplySender};
-use super::protocol::{Status, Successes, Ticket};
+use super::protocol::{CommandReceiver, Job, LongReply, Received, Remains, Reply, ReplySender};
+use super::protocol::{Sends, Status, Successes, Ticket};
 use crate::sharing::lock;
 use crate::{Endpoint, Token};
 use std::collections::VecDeque;
@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) struct Lane {
-    commands: CommandReceiver,
+    pub commands: CommandReceiver,
     replies: ReplySender,
     status: Arc<Status>,
-    /// The line that is being filled.
-    successes: Successes,
+    /// Those that wait to share a line.
+    sends: Sends,
     /// Replies that wait for room. Each ticket has a place in the ring, so only a multi-receive brings this about.
     backlog: VecDeque<Reply>,
     /// The client has something new, and has not been rung for it.
@@ -27,19 +27,13 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn new(commands: CommandReceiver, replies: ReplySender, status: Arc<Status>, capacity: usize) -> Self {
-        let (successes, backlog, tokens) = (Successes::default(), VecDeque::new(), vec![None; capacity].into());
-        Self { commands, replies, status, successes, backlog, has_news: false, job: None, tokens }
+        let (sends, backlog, tokens) = (Sends::default(), VecDeque::new(), vec![None; capacity].into());
+        Self { commands, replies, status, sends, backlog, has_news: false, job: None, tokens }
     }
 
     /// All its commands can be read after this has given true.
     pub fn has_client_left(&self) -> bool {
         self.status.has_client_left.load(Acquire)
-    }
-
-    #[inline(always)]
-    pub fn next_command(&mut self) -> Option<Command> {
-        self.commands.look_ahead();
-        self.commands.pop()
     }
 
     pub fn set_job(&mut self, job: Option<Job>) {
@@ -56,39 +50,34 @@ impl Lane {
 
     #[inline(always)]
     pub fn report_send(&mut self, ticket: Ticket) {
-        self.successes.push_send(ticket);
-        if self.successes.is_full() {
-            self.send_successes();
+        self.sends.push(ticket);
+        if self.sends.is_full() {
+            self.report_successes(None);
         }
     }
 
+    /// Sends a line with the sends that are waiting.
     #[inline(always)]
-    pub fn report_receive(&mut self, received: Received) {
-        self.successes.received = Some(received);
-        self.send_successes();
+    pub fn report_successes(&mut self, received: Option<Received>) {
+        let sends = mem::take(&mut self.sends);
+        if self.has_room() {
+            self.replies.push_short(Successes { sends, received });
+            self.has_news = true;
+        } else {
+            self.backlog.push_back(Item::Short(Successes { sends, received }));
+        }
     }
 
     #[inline(never)]
     pub fn report(&mut self, reply: LongReply) {
-        if !self.successes.is_empty() {
-            self.send_successes();
+        if !self.sends.is_empty() {
+            self.report_successes(None);
         }
-        self.send(Item::Long(reply));
-    }
-
-    #[inline(always)]
-    fn send_successes(&mut self) {
-        let successes = mem::take(&mut self.successes);
-        self.send(Item::Short(successes));
-    }
-
-    #[inline(always)]
-    fn send(&mut self, reply: Reply) {
         if self.has_room() {
-            self.replies.push(reply);
+            self.replies.push_long(reply);
             self.has_news = true;
         } else {
-            self.backlog.push_back(reply);
+            self.backlog.push_back(Item::Long(reply));
         }
     }
 
@@ -100,8 +89,8 @@ impl Lane {
     /// Sends what has been held back, and wakes the client. Gives whether there was anything new for it.
     #[inline(always)]
     pub fn flush(&mut self) -> bool {
-        if !self.successes.is_empty() {
-            self.send_successes();
+        if !self.sends.is_empty() {
+            self.report_successes(None);
         }
         if !self.backlog.is_empty() {
             self.send_backlog();

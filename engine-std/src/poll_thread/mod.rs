@@ -17,15 +17,13 @@ mod worker;
 pub use client::Client;
 
 use crate::settings::Settings;
-use crate::sharing::drop_guarded;
 use crate::{Address, Endpoint, Error, NotStarted};
 use bell::{Bell, Fencing};
 use core_affinity::CoreId;
 use lane::Lane;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::{fmt, mem, process};
+use std::{fmt, mem, panic, process};
 use worker::Worker;
 
 const DEFAULT_CAPACITY: usize = 256;
@@ -98,11 +96,7 @@ impl PollThread {
         let body = move || {
             placed.send(core.move_to()).ok()?;
             let mut endpoint = arrival.recv().ok()?;
-            let worker = Worker::new(&endpoint, lanes, bell, waker);
-            if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| worker.run(&mut endpoint))) {
-                drop_guarded(endpoint);
-                panic::resume_unwind(panic);
-            }
+            Worker::new(&endpoint, lanes, bell, waker).run(&mut endpoint);
             Some(endpoint)
         };
         let thread = thread::Builder::new().name("flitwire-poll".into()).spawn(body);

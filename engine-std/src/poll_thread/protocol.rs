@@ -12,31 +12,36 @@ use std::sync::atomic::AtomicBool;
 
 /// The longest message that travels in a line.
 pub(super) const SHORT: usize = 24;
-/// How many sends one line can report.
-const SENDS_IN_A_LINE: usize = 3;
 
 /// A client's number for one of its pending operations.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Ticket(pub u16);
 
+/// A short message as words, which stay in registers. Bytes would be put together on the stack, and reading them
+/// back from there would wait for every store before it, those to a ring included.
 #[derive(Clone, Copy)]
-pub(super) struct Payload {
-    bytes: [u8; SHORT],
-    length: u8,
-}
+pub(super) struct Payload(u64, u64, u64);
 
 impl Payload {
-    /// `message` is at most [`SHORT`].
+    /// `message` is at most [`SHORT`]. The words overlap where it is not that long.
     #[inline(always)]
     pub fn new(message: &[u8]) -> Self {
-        let mut bytes = [0; SHORT];
-        bytes[..message.len()].copy_from_slice(message);
-        Self { bytes, length: message.len() as u8 }
+        let Some(last) = message.len().checked_sub(8) else {
+            return Self(message.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), 0, 0);
+        };
+        let word = |at: usize| u64::from_le_bytes(message[at..at + 8].try_into().expect("it is 8 bytes"));
+        Self(word(0), word(last / 2), word(last))
     }
 
+    /// `message` is as long as the one that this was made from.
     #[inline(always)]
-    pub fn message(&self) -> &[u8] {
-        &self.bytes[..self.length.into()]
+    pub fn copy_to(self, message: &mut [u8]) {
+        let Some(last) = message.len().checked_sub(8) else {
+            return (0..).zip(message).for_each(|(at, byte)| *byte = (self.0 >> (8 * at)) as u8);
+        };
+        message[last..].copy_from_slice(&self.2.to_le_bytes());
+        message[last / 2..][..8].copy_from_slice(&self.1.to_le_bytes());
+        message[..8].copy_from_slice(&self.0.to_le_bytes());
     }
 }
 
@@ -45,6 +50,7 @@ pub(super) enum ShortCommand {
         ticket: Ticket,
         peer: PeerId,
         label: Label,
+        length: u8,
         payload: Payload,
     },
     Receive {
@@ -71,6 +77,7 @@ pub(super) enum LongCommand {
 pub(super) struct Received {
     pub ticket: Ticket,
     pub peer: PeerId,
+    pub length: u8,
     pub payload: Payload,
     // A `Label` would take a word more.
     tag: Tag,
@@ -79,10 +86,9 @@ pub(super) struct Received {
 
 impl Received {
     #[inline(always)]
-    pub fn new(ticket: Ticket, completion: &Completion) -> Self {
-        let (tag, is_tagged) = if let Label::Tagged(tag) = completion.label { (tag, true) } else { (Tag(0), false) };
-        let payload = Payload::new(&completion.buffer[..completion.length]);
-        Self { ticket, peer: completion.peer, payload, tag, is_tagged }
+    pub fn new(ticket: Ticket, peer: PeerId, label: Label, message: &[u8]) -> Self {
+        let (tag, is_tagged) = if let Label::Tagged(tag) = label { (tag, true) } else { (Tag(0), false) };
+        Self { ticket, peer, length: message.len() as u8, payload: Payload::new(message), tag, is_tagged }
     }
 
     #[inline(always)]
@@ -91,38 +97,47 @@ impl Received {
     }
 }
 
+/// A queue of up to three tickets in one word, with their count in its top quarter.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sends(u64);
+
+impl Sends {
+    const MOST: u32 = 3;
+    const COUNT_SHIFT: u32 = Self::MOST * u16::BITS;
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn is_full(self) -> bool {
+        self.count() == Self::MOST
+    }
+
+    #[inline(always)]
+    fn count(self) -> u32 {
+        (self.0 >> Self::COUNT_SHIFT) as u32
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, ticket: Ticket) {
+        self.0 += 1 << Self::COUNT_SHIFT | u64::from(ticket.0) << (self.count() * u16::BITS);
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<Ticket> {
+        let (left, tickets) = (self.count().checked_sub(1)?, self.0 & ((1 << Self::COUNT_SHIFT) - 1));
+        self.0 = u64::from(left) << Self::COUNT_SHIFT | tickets >> u16::BITS;
+        Some(Ticket(tickets as u16))
+    }
+}
+
 /// The successes of short operations that share a line: some sends, and after them perhaps a receive.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Successes {
-    sends: [Ticket; SENDS_IN_A_LINE],
-    send_count: u8,
-    sends_taken: u8,
+    pub sends: Sends,
     pub received: Option<Received>,
-}
-
-impl Successes {
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.send_count == 0 && self.received.is_none()
-    }
-
-    #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        usize::from(self.send_count) == self.sends.len() || self.received.is_some()
-    }
-
-    #[inline(always)]
-    pub fn push_send(&mut self, ticket: Ticket) {
-        self.sends[usize::from(self.send_count)] = ticket;
-        self.send_count += 1;
-    }
-
-    #[inline(always)]
-    pub fn pop_send(&mut self) -> Option<Ticket> {
-        let ticket = *self.sends[..self.send_count.into()].get(usize::from(self.sends_taken))?;
-        self.sends_taken += 1;
-        Some(ticket)
-    }
 }
 
 pub(super) enum LongReply {

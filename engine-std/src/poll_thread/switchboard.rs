@@ -1,8 +1,7 @@
 //! Carries out the clients' commands on the endpoint, and gives each completion to the client that it belongs to.
 
-use super::channel::Item;
 use super::lane::Lane;
-use super::protocol::{Command, LongCommand, LongReply, Received, SHORT, ShortCommand, Ticket};
+use super::protocol::{LongCommand, LongReply, Received, SHORT, ShortCommand, Ticket};
 use crate::sharing::{Notices, Routes};
 use crate::{Buffer, Completion, Direction, Endpoint, Refused, Token};
 use slab::Slab;
@@ -80,22 +79,33 @@ impl Switchboard {
 
     #[inline(always)]
     fn deliver(&mut self, completion: Completion) {
-        let Desk { routes, spares, notices, .. } = &mut self.desk;
-        let route =
-            if completion.has_more { routes.get(completion.token).copied() } else { routes.remove(completion.token) };
-        let Some(Route { lane, ticket, holder }) = route else { return notices.push(completion) };
-        let Some(lane) = lane.map(|lane| &mut self.lanes[lane]) else { return };
-        if !completion.has_more {
-            lane.tokens[usize::from(ticket.0)] = None;
-        }
-        if holder == Holder::Client || completion.result.is_err() || completion.data.is_some() {
-            return lane.report(LongReply::Ended(ticket, completion));
-        }
-        match completion.direction {
-            Direction::Receive => lane.report_receive(Received::new(ticket, &completion)),
+        let Desk { routes, spares, .. } = &mut self.desk;
+        let is_plain = completion.result.is_ok() && completion.data.is_none();
+        let Some(&mut Route { lane: Some(lane), ticket, holder: Holder::Thread }) =
+            routes.get(completion.token).filter(|_| is_plain)
+        else {
+            return self.deliver_whole(completion);
+        };
+        let Completion { token, buffer, direction, peer, label, length, .. } = completion;
+        let lane = &mut self.lanes[lane];
+        match direction {
+            Direction::Receive => lane.report_successes(Some(Received::new(ticket, peer, label, &buffer[..length]))),
             _ => lane.report_send(ticket),
         }
-        spares.push(completion.buffer);
+        lane.tokens[usize::from(ticket.0)] = None;
+        routes.remove(token);
+        spares.push(buffer);
+    }
+
+    #[inline(never)]
+    fn deliver_whole(&mut self, completion: Completion) {
+        let Desk { routes, notices, .. } = &mut self.desk;
+        let (token, has_more) = (completion.token, completion.has_more);
+        let route = if has_more { routes.get(token).copied() } else { routes.remove(token) };
+        let Some(Route { lane, ticket, .. }) = route else { return notices.push(completion) };
+        let Some(lane) = lane.map(|lane| &mut self.lanes[lane]) else { return };
+        lane.tokens[usize::from(ticket.0)].take_if(|_| !has_more);
+        lane.report(LongReply::Ended(ticket, completion));
     }
 
     #[inline(never)]
@@ -146,8 +156,12 @@ impl Desk {
     #[inline(always)]
     fn serve(&mut self, endpoint: &mut Endpoint, number: usize, lane: &mut Lane, most: usize) -> bool {
         for served in 0..most {
-            let Some(command) = lane.next_command() else { return served > 0 };
-            self.carry_out(endpoint, number, lane, command);
+            lane.commands.look_ahead();
+            match lane.commands.pop_line() {
+                Some(Some(command)) => self.carry_out(endpoint, number, lane, command),
+                Some(None) => self.carry_out_long(endpoint, number, lane),
+                None => return served > 0,
+            }
         }
         true
     }
@@ -160,29 +174,37 @@ impl Desk {
     }
 
     #[inline(always)]
-    fn carry_out(&mut self, endpoint: &mut Endpoint, number: usize, lane: &mut Lane, command: Command) {
+    fn carry_out(&mut self, endpoint: &mut Endpoint, number: usize, lane: &mut Lane, command: ShortCommand) {
         let token = self.routes.next_token();
-        let (ticket, holder, started) = match command {
-            Item::Short(ShortCommand::Send { ticket, peer, label, payload }) => {
-                let mut buffer = self.spare(payload.message().len());
-                buffer.copy_from_slice(payload.message());
-                (ticket, Holder::Thread, endpoint.send(peer, label, buffer, token))
+        let route = |ticket| Route { lane: Some(number), ticket, holder: Holder::Thread };
+        match command {
+            ShortCommand::Send { ticket, peer, label, length, payload } => {
+                let mut buffer = self.spare(length.into());
+                payload.copy_to(&mut buffer);
+                self.record(lane, route(ticket), endpoint.send(peer, label, buffer, token));
             }
-            Item::Short(ShortCommand::Receive { ticket, filter, room }) => {
-                (ticket, Holder::Thread, endpoint.receive(filter, self.spare(room.into()), token))
+            ShortCommand::Receive { ticket, filter, room } => {
+                let buffer = self.spare(room.into());
+                self.record(lane, route(ticket), endpoint.receive(filter, buffer, token));
             }
-            Item::Long(LongCommand::Submit { ticket, request, buffer }) => {
-                (ticket, Holder::Client, endpoint.submit(request, buffer, token))
+            ShortCommand::Cancel(ticket) => cancel(endpoint, lane.tokens[usize::from(ticket.0)]),
+            ShortCommand::EndJob => lane.set_job(None),
+            ShortCommand::TakeNotices => self.reader = Some(number),
+        }
+    }
+
+    #[inline(never)]
+    fn carry_out_long(&mut self, endpoint: &mut Endpoint, number: usize, lane: &mut Lane) {
+        match lane.commands.pop_long() {
+            LongCommand::Submit { ticket, request, buffer } => {
+                let started = endpoint.submit(request, buffer, self.routes.next_token());
+                self.record(lane, Route { lane: Some(number), ticket, holder: Holder::Client }, started);
             }
-            Item::Short(ShortCommand::Cancel(ticket)) => return cancel(endpoint, lane.tokens[usize::from(ticket.0)]),
-            Item::Short(ShortCommand::EndJob) => return lane.set_job(None),
-            Item::Short(ShortCommand::TakeNotices) => return self.reader = Some(number),
-            Item::Long(LongCommand::Run(job)) => {
+            LongCommand::Run(job) => {
                 lane.set_job(Some(job));
-                return lane.run_job(endpoint);
+                lane.run_job(endpoint);
             }
-        };
-        self.record(lane, Route { lane: Some(number), ticket, holder }, started);
+        }
     }
 
     #[inline(always)]

@@ -8,19 +8,11 @@ mod routes;
 pub(crate) use notices::Notices;
 pub use outcome::Outcome;
 pub(crate) use outcome::Subject;
-pub(crate) use report::Report;
 pub(crate) use routes::Routes;
 
-use crate::Endpoint;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A panic in one user's code must not lock the others out.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Dropping an endpoint polls it. A layout that has panicked once may then do so again, which must not abort.
-pub(crate) fn drop_guarded(endpoint: Box<Endpoint>) {
-    _ = panic::catch_unwind(AssertUnwindSafe(|| drop(endpoint)));
 }

@@ -2,30 +2,25 @@
 
 use crate::{Error, Level, ReceiveOptions, Request, SendOptions, Verb};
 
-/// When the user is to hear of an operation's end.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Report {
-    Always,
-    Failure,
-}
-
 impl Request {
-    /// The same request with a completion in every case, on an endpoint with these `defaults`; and what it asked for.
+    /// Whether it has no completion when it succeeds, on an endpoint with these `defaults`.
     #[inline(always)]
-    pub(crate) fn reported(self, defaults: SendOptions) -> Result<(Self, Report), Error> {
+    pub(crate) fn is_silent(self, defaults: SendOptions) -> bool {
         let is_silent = |options: SendOptions| options == options.silent();
-        let is_silent = match self {
+        match self {
             Self::Send { options, .. } => is_silent(options.unwrap_or(defaults)),
             Self::Receive { options, .. } => options == options.silent(),
             Self::ReceiveClaimed(_) => false,
             Self::Access { options: Some(options), .. } => is_silent(options),
             Self::Access { verb, options: None, .. } => is_silent(defaults) && !fetches(verb),
-        };
-        if is_silent { Ok((self.without_silence(defaults)?, Report::Failure)) } else { Ok((self, Report::Always)) }
+        }
     }
 
-    #[inline(never)]
-    fn without_silence(mut self, defaults: SendOptions) -> Result<Self, Error> {
+    /// The same request, with a completion in every case.
+    pub(crate) fn reported(mut self, defaults: SendOptions) -> Result<Self, Error> {
+        if !self.is_silent(defaults) {
+            return Ok(self);
+        }
         let aloud = |silent: SendOptions| {
             let levels = [Level::Reusable, Level::Received, Level::Matched, Level::Placed].into_iter();
             let found = levels.map(|level| SendOptions::default().level(level)).find(|aloud| aloud.silent() == silent);

@@ -2,12 +2,12 @@
 
 use super::table::Table;
 use super::watch::Condition;
-use crate::sharing::{Notices, drop_guarded};
+use crate::sharing::Notices;
 use crate::{Count, Counter, Endpoint, Error, PeerEvent};
 use slab::Slab;
-use std::mem;
 use std::task::Waker;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 /// What the driver is to do after a turn.
 pub(super) enum Pace {
@@ -147,11 +147,11 @@ impl State {
 
     /// Closes the endpoint, which blocks for what is left of its `linger`, and wakes everyone.
     pub fn close_now(&mut self) {
+        // After a panic in the task, only dropping the endpoint is proof against a second one.
+        let close = |endpoint: Box<Endpoint>| if thread::panicking() { Err(Error::Stopped) } else { endpoint.close() };
         self.begin_closing();
         self.collect();
-        let is_settled = self.endpoint.as_mut().is_none_or(|endpoint| endpoint.engine.settle());
-        self.endpoint.take().into_iter().for_each(drop_guarded);
-        self.phase = Phase::Closed(if is_settled { Ok(()) } else { Err(Error::TimedOut) });
+        self.phase = Phase::Closed(self.endpoint.take().map_or(Ok(()), close));
         self.table.stop();
         self.wake_watchers();
     }

@@ -92,7 +92,7 @@ impl Table {
         }
         let started = endpoint
             .ok_or(Error::Stopped)
-            .and_then(|endpoint| request.reported(endpoint.settings.defaults).map(|(request, _)| (endpoint, request)));
+            .and_then(|endpoint| request.reported(endpoint.settings.defaults).map(|request| (endpoint, request)));
         let refusal = match started {
             Ok((endpoint, request)) => (endpoint.submit(request, buffer, self.entries.next_token()).err())
                 .map(|refused| subject.failed(Token(0), refused.buffer, refused.error)),

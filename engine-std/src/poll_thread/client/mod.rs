@@ -5,11 +5,11 @@ mod waiting;
 use super::bell::Bell;
 use super::channel::{Item, channel};
 use super::lane::Lane;
-use super::ledger::{Ledger, Pending};
+use super::ledger::{Ledger, Report};
 use super::protocol::Ticket;
 use super::protocol::{Command, CommandSender, LongCommand, Payload, ReplyReceiver, SHORT, ShortCommand, Status};
 use crate::settings::Settings;
-use crate::sharing::{Report, Subject, lock};
+use crate::sharing::{Subject, lock};
 use crate::{Buffer, Endpoint, Error, Filter, Label, Limit, Outcome, PeerId, ReceiveOptions, Refused, Request};
 use crate::{SendOptions, Token};
 use std::collections::VecDeque;
@@ -64,25 +64,25 @@ impl Client {
     /// [`submit_quietly`](Self::submit_quietly).
     #[inline(always)]
     pub fn submit(&mut self, request: Request, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
-        let buffer = buffer.into();
-        match request.reported(self.defaults) {
-            Ok((request, report)) => self.start(request, buffer, token, report),
-            Err(error) => Err(Refused { error, buffer }),
+        if request.is_silent(self.defaults) {
+            return self.submit_quietly(request, buffer, token);
         }
+        self.start(request, buffer.into(), token, Report::Always)
     }
 
     /// As [`submit`](Self::submit), with an outcome only if the operation fails. It is still pending until a poll or a
     /// wait has found that it ended.
+    #[inline(never)]
     pub fn submit_quietly(&mut self, request: Request, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
         let buffer = buffer.into();
         match request.reported(self.defaults) {
-            Ok((request, _)) => self.start(request, buffer, token, Report::Failure),
+            Ok(request) => self.start(request, buffer, token, Report::Failure),
             Err(error) => Err(Refused { error, buffer }),
         }
     }
 
     /// As [`Endpoint::send`].
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         peer: PeerId,
@@ -94,7 +94,7 @@ impl Client {
     }
 
     /// As [`Endpoint::receive`].
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
         self.submit(Request::receive(filter), buffer, token)
     }
@@ -112,9 +112,9 @@ impl Client {
             return Ok(self.start(request, message.into(), Token(0), Report::Failure)?);
         }
         let ticket = self.reserve()?;
-        self.give(Item::Short(ShortCommand::Send { ticket, peer, label, payload: Payload::new(message) }));
-        let (subject, buffer) = (Subject::of(&request), Some(Buffer::default()));
-        self.ledger.enter(Pending { token: Token(0), subject, report: Report::Failure, buffer });
+        self.give_send(ticket, peer, label, message);
+        self.ledger.enter(ticket, Token(0), Subject::of(&request), Report::Failure, Some(Buffer::default()));
+        self.thread_bell.ring();
         Ok(())
     }
 
@@ -147,21 +147,22 @@ impl Client {
             Err(error) => return Err(Refused { error, buffer }),
         };
         let is_short = buffer.len() <= SHORT && buffer.len() == buffer.size();
-        let buffer = match request {
+        let subject = Subject::of(&request);
+        match request {
             Request::Send { peer, label, options: None } if is_short => {
-                self.give(Item::Short(ShortCommand::Send { ticket, peer, label, payload: Payload::new(&buffer) }));
-                Some(buffer)
+                self.give_send(ticket, peer, label, &buffer);
+                self.ledger.enter(ticket, token, subject, report, Some(buffer));
             }
             Request::Receive { filter, options } if is_short && options == ReceiveOptions::default() => {
-                self.give(Item::Short(ShortCommand::Receive { ticket, filter, room: buffer.len() as u8 }));
-                Some(buffer)
+                self.commands.push_short(ShortCommand::Receive { ticket, filter, room: buffer.len() as u8 });
+                self.ledger.enter(ticket, token, subject, report, Some(buffer));
             }
             _ => {
-                self.give(Item::Long(LongCommand::Submit { ticket, request, buffer }));
-                None
+                self.commands.push_long(LongCommand::Submit { ticket, request, buffer });
+                self.ledger.enter(ticket, token, subject, report, None);
             }
-        };
-        self.ledger.enter(Pending { token, subject: Subject::of(&request), report, buffer });
+        }
+        self.thread_bell.ring();
         Ok(())
     }
 
@@ -171,23 +172,26 @@ impl Client {
         if self.is_closed() {
             return Err(Error::Stopped);
         }
-        match self.ledger.next_ticket() {
-            Some(ticket) if self.commands.has_room() => Ok(ticket),
-            _ => Err(Error::WouldBlock),
+        if self.commands.has_room()
+            && let Some(ticket) = self.ledger.take_ticket()
+        {
+            return Ok(ticket);
         }
+        Err(Error::WouldBlock)
     }
 
     #[inline(always)]
-    fn give(&mut self, command: Command) {
-        self.commands.push(command);
-        self.thread_bell.ring();
+    fn give_send(&mut self, ticket: Ticket, peer: PeerId, label: Label, message: &[u8]) {
+        let (length, payload) = (message.len() as u8, Payload::new(message));
+        self.commands.push_short(ShortCommand::Send { ticket, peer, label, length, payload });
     }
 
     /// The thread reads commands whatever else happens, so room soon comes.
     fn give_when_possible(&mut self, command: Command) -> Result<(), Error> {
         while !self.is_closed() {
             if self.commands.has_room() {
-                self.give(command);
+                self.commands.push(command);
+                self.thread_bell.ring();
                 return Ok(());
             }
             thread::yield_now();
@@ -210,7 +214,7 @@ impl Client {
             return self.next_after_close();
         }
         // The thread may be asleep on replies that it had no room for.
-        self.ledger.next(|| self.replies.pop().inspect(|_| self.thread_bell.ring()))
+        self.ledger.next(&mut self.replies, || self.thread_bell.ring())
     }
 
     /// Hands each outcome that has come to `take`.
@@ -224,7 +228,7 @@ impl Client {
     #[cold]
     fn next_after_close(&mut self) -> Option<Outcome> {
         if let Some(remains) = lock(&self.status.remains).take() {
-            self.last_outcomes = self.ledger.close(|| self.replies.pop(), remains);
+            self.last_outcomes = self.ledger.close(&mut self.replies, remains);
         }
         self.last_outcomes.pop_front()
     }
