@@ -70,7 +70,7 @@ impl Connections<'_> {
             return self.statistics.malformed += 1;
         }
         match header.kind {
-            Kind::ACK => {}
+            Kind::ACK => open.sender.on_answer(),
             Kind::PING => open.receiver.ack_at = Some(now),
             Kind::DATAGRAM => match Head::split(body) {
                 Some((head, body, [])) if head.kind() == record::Kind::DATAGRAM => handler.record(slot, head, body),

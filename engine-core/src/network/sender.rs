@@ -16,10 +16,12 @@ use flitwire_pkt::record::Head;
 
 /// The longest wait between two probes.
 const LONGEST_TIMEOUT: Nanos = 1_000_000_000;
-/// A reliable device loses frames only when this side had no room to hold them, so probing it is a last resort.
+/// A reliable device's frames are lost only if the peer could not take them, so it is a while before it is asked.
 const RELIABLE_TIMEOUT: Nanos = 10_000_000;
 /// After this many probes in a row have had no answer, the path counts as congested.
 const PROBES_BEFORE_SILENCE: u32 = 3;
+/// From this probe on, a ping goes too.
+const PROBES_BEFORE_PING: u32 = 3;
 
 /// The latest transmission that is known to have arrived.
 #[derive(Clone, Copy)]
@@ -57,7 +59,9 @@ pub(super) struct Sender {
     /// When a frame was last sent or acknowledged.
     last_event_at: Nanos,
     /// Probes since the last acknowledgement.
-    pub probes: u32,
+    probes: u32,
+    /// A timeout repeats a frame. On a reliable device it does only if the peer has answered that it still lacks it.
+    may_repeat: bool,
     /// How often all frames were acknowledged only after a probe, since the round trip was last measured.
     unmeasured: u32,
 }
@@ -82,6 +86,7 @@ impl Sender {
             loss_check_at: None,
             last_event_at: 0,
             probes: 0,
+            may_repeat: delivery == Delivery::Lossy,
             unmeasured: 0,
         }
     }
@@ -245,8 +250,20 @@ impl Sender {
             }
             (self.last_event_at, self.probes) = (now, 0);
             self.unrequested = self.unrequested.min(self.in_flight);
+            self.may_repeat = self.delivery == Delivery::Lossy || newly.has_repeat && self.in_flight > 0;
         }
         Some(())
+    }
+
+    /// Follows [`on_ack`](Self::on_ack) for an `ACK`. One that comes after a ping and brings no news shows a loss.
+    #[inline]
+    pub fn on_answer(&mut self) {
+        self.may_repeat |= self.probes > 0;
+    }
+
+    /// Whether a ping has to follow a timeout. Unlike a probe, it lets a peer that has restarted answer with a reset.
+    pub fn needs_ping(&self) -> bool {
+        self.probes >= PROBES_BEFORE_PING || !self.may_repeat
     }
 
     #[cold]
@@ -318,6 +335,9 @@ impl Sender {
         (self.last_event_at, self.probes) = (now, self.probes + 1);
         if self.probes == PROBES_BEFORE_SILENCE && self.delivery == Delivery::Lossy {
             self.congestion.on_silence();
+        }
+        if !self.may_repeat {
+            return Some(waited);
         }
         // Had the first copy only been late, the frames after it would have been acknowledged by now.
         if let Some(repeat) = self.doubtful_arrival.take() {

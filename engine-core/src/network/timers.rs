@@ -10,9 +10,6 @@ use crate::memory::WorkList;
 use flitwire_pkt::frame::{ConnectionId, Header, Kind};
 use zerocopy::IntoBytes;
 
-/// From this probe on, a ping goes too. Unlike a probe, it lets a peer that has restarted answer with a reset.
-const PROBES_BEFORE_PING: u32 = 3;
-
 impl Connections<'_> {
     /// Sends the frames that wait, and the acknowledgements that none of them carried.
     pub(super) fn send_due(&mut self, device: &mut impl Device, now: Nanos) {
@@ -59,7 +56,7 @@ impl Connections<'_> {
                 if waited.is_some() || open.sender.has_due() {
                     open.transmit(&mut self.frames, device, to, now, &mut self.statistics);
                 }
-                if waited.is_some() && open.sender.probes >= PROBES_BEFORE_PING {
+                if waited.is_some() && open.sender.needs_ping() {
                     open.ping(connection.id, to).send(device);
                 }
                 waited
