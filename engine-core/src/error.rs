@@ -16,7 +16,7 @@ pub enum Error {
     UnknownClaim,
     #[error("{0}")]
     Denied(Denial),
-    #[error("a page list is still using the region; wait for its completion")]
+    #[error("a page list or a device's copy is still using the region; poll and try again")]
     RegionInUse,
     #[error("{0}")]
     Invalid(Mistake),

@@ -97,7 +97,7 @@ pub enum Ending {
     Abandoned,
 }
 
-/// How far a [`Link::pull`] got.
+/// How far a [`Link::pull`] or a [`Link::copy`] got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pulled {
     /// This many bytes at the start of the target are in place.
@@ -108,7 +108,7 @@ pub enum Pulled {
     Unavailable,
 }
 
-/// Whether the target of an unfinished pull can be given back to its owner.
+/// Whether the bytes of an unfinished pull or copy can be given back to their owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum PullTarget {
@@ -185,6 +185,10 @@ pub trait Handler {
 
 /// A reliable, ordered stream of records to and from each peer.
 pub trait Link {
+    /// Whether an exposure with a key lasts until it is [concealed](Self::conceal). Only such a link is offered the
+    /// buffers of reads and writes.
+    const CONCEALS: bool = false;
+
     /// Starts to connect. Any failure from here on may be reported to [`Handler::lost`] instead.
     fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause>;
 
@@ -249,10 +253,16 @@ pub trait Link {
         false
     }
 
-    /// How `peer` can read `message` for itself, if it can.
-    fn expose(&mut self, _peer: Slot, _message: &[u8]) -> Exposure {
+    /// How `peer` can copy `bytes` for itself in this direction, if it can and that is worth it.
+    ///
+    /// # Safety
+    /// If the link [conceals](Self::CONCEALS) and gives a key, the bytes stay valid and unused until it has done so.
+    unsafe fn expose(&mut self, _peer: Slot, _bytes: &mut [u8], _way: CopyWay) -> Exposure {
         Exposure::default()
     }
+
+    /// Ends an exposure.
+    fn conceal(&mut self, _exposure: Exposure, _ending: Ending) {}
 
     /// Copies the next part of an offered message to the start of `target`.
     ///
@@ -260,6 +270,14 @@ pub trait Link {
     /// After [`Pulled::Pending`] the peer may be writing to `target`. It must stay valid and unused until the same
     /// call gives something else, or [`disconnect`](Self::disconnect) gives [`PullTarget::Free`].
     unsafe fn pull(&mut self, _peer: Slot, _pull: Pull, _target: &mut [u8]) -> Pulled {
+        Pulled::Unavailable
+    }
+
+    /// Copies between the start of `local` and the buffer of a peer's read or write.
+    ///
+    /// # Safety
+    /// As for [`pull`](Self::pull), except that others may copy to and from `local` meanwhile.
+    unsafe fn copy(&mut self, _peer: Slot, _way: CopyWay, _remote: Exposure, _local: &mut [u8]) -> Pulled {
         Pulled::Unavailable
     }
 

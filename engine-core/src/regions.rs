@@ -69,7 +69,7 @@ struct Region<B> {
     key: RemoteKey,
     rights: Rights,
     sharing: Sharing,
-    /// How many of this side's page lists are using it.
+    /// How many of this side's page lists, and of its device's copies, are using it.
     pins: u32,
     buffer: B,
 }
@@ -157,5 +157,16 @@ impl<'m, B: Buffer> Regions<'m, B> {
     #[inline]
     pub fn pinned(&mut self, place: Place, length: usize) -> &mut [u8] {
         self.bytes(place, length, None).expect("a pinned region stays as it is")
+    }
+}
+
+impl<B> Drop for Regions<'_, B> {
+    /// What is still pinned when every peer has gone is pinned by a copy that could not be stopped.
+    fn drop(&mut self) {
+        for index in 0..self.regions.extent() {
+            if self.regions.get(index).is_some_and(|region| region.pins > 0) {
+                core::mem::forget(self.regions.remove(index));
+            }
+        }
     }
 }

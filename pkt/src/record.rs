@@ -182,6 +182,14 @@ pub struct Exposure {
     pub key: U64,
 }
 
+impl Exposure {
+    /// The same bytes, from `offset` on.
+    #[must_use]
+    pub fn plus(self, offset: usize) -> Self {
+        Self { address: self.address.get().wrapping_add(offset as u64).into(), ..self }
+    }
+}
+
 /// The body of an `OFFER`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]

@@ -116,7 +116,7 @@ fn each_breach_is_counted_and_fails_that_peer_alone() {
         ("a short write with no bytes", vec![access(2, 8, &[])]),
         ("too much put", vec![access(2, 100, &[]), record(Kind::PUT, 0, 0, &[0; 101])]),
         ("a request inside a request", vec![access(2, 100, &[]), record(Kind::PUT, 0, 0, &[0]), access(1, 1, &[])]),
-        ("an unknown part of a page list", vec![access(1 | 4 << 8, 1, &[])]),
+        ("an unknown part of a page list", vec![access(1 | 5 << 8, 1, &[])]),
         ("a datagram too short for its data", vec![(Head::new(Kind::DATAGRAM, 0, 0).with_data_if(true), vec![0; 7])]),
         ("an unknown update", vec![access(3 | 99 << 8, 1, &[0])]),
         ("an unknown element", vec![access(3 | 99 << 16, 1, &[0])]),

@@ -30,7 +30,7 @@ use channel::Channel;
 use departures::Departures;
 use doorbell::Doorbell;
 use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
-use flitwire_core::link::{UNCUT, Window};
+use flitwire_core::link::{CopyWay, UNCUT, Window};
 use flitwire_core::{Cause, RemoteKey};
 use flitwire_hugepages::{Pages, Policy, SharedRegion};
 use flitwire_pkt::Address;
@@ -267,7 +267,8 @@ impl Link for Shm {
         message.len() >= LEAST_BY_REFERENCE && self.regions.find(message).is_some()
     }
 
-    fn expose(&mut self, peer: Slot, message: &[u8]) -> Exposure {
+    #[allow(unsafe_code)]
+    unsafe fn expose(&mut self, peer: Slot, message: &mut [u8], _: CopyWay) -> Exposure {
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_mut);
         channel.map(|channel| channel.expose(&self.regions, message)).unwrap_or_default()
     }

@@ -4,6 +4,7 @@ mod congestion;
 mod connection;
 mod control;
 mod copier;
+mod copies;
 mod device;
 mod handshake;
 mod inbound;
@@ -17,14 +18,16 @@ pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
+use crate::link::{CopyWay, Ending, Pull, Pulled};
 use crate::memory::{Arena, FixedVec, WorkList};
 use crate::{Cause, Error, INJECT_LIMIT, Limits};
 use connection::{Connection, Phase};
 use control::{Answers, Control};
+use copies::{Copies, Lane};
 use core::ops::RangeInclusive;
 use core::time::Duration;
 use flitwire_pkt::frame::{self, Header, Kind, Reason, Sequence};
-use flitwire_pkt::record::Head;
+use flitwire_pkt::record::{Exposure, Head};
 use flitwire_pkt::{Address, Locator, Secret};
 use outbox::FramePool;
 use receiver::HoldingPool;
@@ -73,6 +76,8 @@ pub struct Network<'m, D, C> {
     clock: C,
     connections: Connections<'m>,
     activity: Activity,
+    /// By slot.
+    copies: FixedVec<'m, Copies>,
     /// For a datagram, and for a body that is made in one piece and then cut into frames.
     scratch: [u8; SCRATCH],
 }
@@ -182,14 +187,20 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
     ) -> Result<Self, Error> {
         limits.check()?;
         let connections = Connections::new(arena, limits, own, options, device.capabilities());
+        let copies = arena.vec(limits.peers);
         arena.check()?;
-        Ok(Self { device, clock, connections, activity: Activity::Unused, scratch: [0; SCRATCH] })
+        Ok(Self { device, clock, connections, activity: Activity::Unused, copies, scratch: [0; SCRATCH] })
     }
 
     /// How much of an arena [`new`](Self::new) takes.
     pub fn memory_needed(limits: &Limits, own: &Address, options: Options, device: &D) -> Result<usize, Error> {
         limits.check()?;
-        Ok(Arena::measure(|arena| drop(Connections::new(arena, limits, own, options, device.capabilities()))))
+        Ok(Arena::measure(|arena| {
+            drop((
+                Connections::new(arena, limits, own, options, device.capabilities()),
+                arena.vec::<Copies>(limits.peers),
+            ));
+        }))
     }
 
     /// The device that it runs on.
@@ -238,6 +249,8 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
 }
 
 impl<D: Device, C: Clock> Link for Network<'_, D, C> {
+    const CONCEALS: bool = true;
+
     fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause> {
         let locator = address.locator.ok_or(Cause::Gone)?;
         self.connections.begin(peer, address, locator, self.device.frame_limit(&locator), 0);
@@ -249,7 +262,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         if let Some(reset) = self.connections.forget(peer) {
             (0..FAREWELLS).for_each(|_| reset.send(&mut self.device));
         }
-        PullTarget::Free
+        self.abandon_copies(peer)
     }
 
     #[inline(never)]
@@ -366,6 +379,32 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn eager_limit(&self) -> usize {
         EAGER_LIMIT
+    }
+
+    /// Anything shorter costs less to send in frames than to register.
+    #[allow(unsafe_code)]
+    unsafe fn expose(&mut self, _: Slot, bytes: &mut [u8], way: CopyWay) -> Exposure {
+        let copier = self.device.copier().filter(|copier| bytes.len() > EAGER_LIMIT && copier.longest(way) > 0);
+        // SAFETY: the caller promises the same.
+        copier.and_then(|copier| unsafe { copier.expose(bytes.into(), way) }).unwrap_or_default()
+    }
+
+    fn conceal(&mut self, exposure: Exposure, ending: Ending) {
+        if let Some(copier) = self.device.copier() {
+            copier.conceal(exposure, ending);
+        }
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn pull(&mut self, peer: Slot, pull: Pull, target: &mut [u8]) -> Pulled {
+        // SAFETY: the caller promises the same.
+        unsafe { self.copy_in(peer, Lane::Message, CopyWay::Read, pull.source.plus(pull.offset), target) }
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn copy(&mut self, peer: Slot, way: CopyWay, remote: Exposure, local: &mut [u8]) -> Pulled {
+        // SAFETY: the caller promises the same.
+        unsafe { self.copy_in(peer, Lane::Access, way, remote, local) }
     }
 
     fn statistics(&self) -> Statistics {

@@ -278,6 +278,7 @@ impl<B: Buffer> Transfers<'_, B> {
             stage: Stage::Posted,
             level: Level::default(),
             has_data: false,
+            is_exposed: false,
             report: Report::Always,
             counter: Counter::Receive,
             role: Role::None,

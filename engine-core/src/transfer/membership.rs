@@ -5,7 +5,7 @@ use super::events::News;
 use super::operation::Stage;
 use super::store::{Content, Stored};
 use super::{Inbound, Session, Transfers};
-use crate::link::{Link, PullTarget, Slot};
+use crate::link::{Ending, Link, PullTarget, Slot};
 use crate::peers::Status;
 use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route, SendOptions, Service};
 use flitwire_pkt::Address;
@@ -172,18 +172,25 @@ impl<B: Buffer> Transfers<'_, B> {
             core::mem::forget(core::mem::take(&mut self.operations.all[index].buffer));
         }
         let Session { unconfirmed, waiting, replies, pulls, streams, sends, asking, answering, .. } = session;
-        self.answers.clear(answering);
+        self.answers.clear(answering, &mut self.regions, target);
         let accesses = [&mut asking.unanswered, &mut asking.queued].map(core::mem::take);
         for list in [unconfirmed, waiting, replies, pulls, streams, sends] {
             while let Some(index) = list.pop(&mut self.operations.all) {
+                self.operations.conceal(link, index, Ending::Abandoned);
                 let operation = &self.operations.all[index];
-                let has_all = operation.stage == Stage::Replying && operation.moved == operation.wanted();
+                let has_all = match operation.stage {
+                    Stage::Replying => operation.moved == operation.wanted(),
+                    Stage::Streaming => self.operations.details(index).requested == 0,
+                    _ => false,
+                };
                 if has_all { self.operations.end(index) } else { self.operations.fail(index, Failure::PeerLost(cause)) }
             }
         }
         for mut list in accesses {
             while let Some(index) = list.pop(&mut self.operations.all) {
-                self.end_access(index, Err(Failure::PeerLost(cause)));
+                self.operations.conceal(link, index, Ending::Abandoned);
+                let outcome = self.operations.access(index).outcome().ok_or(Failure::PeerLost(cause));
+                self.end_access(index, outcome.and_then(|outcome| outcome.map_err(Failure::Denied)));
             }
         }
         self.end_directed_receives(slot, cause);

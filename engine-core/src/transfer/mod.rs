@@ -10,6 +10,7 @@ mod consume;
 mod credit;
 mod datagram;
 mod events;
+mod exposure;
 mod express;
 mod gather;
 mod inject;

@@ -16,8 +16,10 @@ pub(super) enum Stage {
     Queued,
     /// One of which a part is written: first in the same list.
     Writing,
-    /// An access between two of its requests: likewise.
+    /// An access ahead of one of its requests: likewise.
     Stepping,
+    /// An exposed access that has been answered: likewise.
+    Concealing,
     /// A send that waits for its receiver: `waiting`.
     Offered,
     /// A send whose receiver has asked for its bytes: `streams`.
@@ -87,6 +89,8 @@ pub(super) struct Operation<B> {
     pub level: Level,
     /// Its [`Details`] hold completion data.
     pub has_data: bool,
+    /// Its [`Details`] say how a peer can reach its buffer, which has yet to be concealed.
+    pub is_exposed: bool,
     pub report: Report,
     pub counter: Counter,
     pub role: Role,
@@ -109,6 +113,7 @@ impl<B: Buffer> Operation<B> {
             stage: Stage::Queued,
             level: Level::default(),
             has_data: false,
+            is_exposed: false,
             report: Report::Always,
             counter: Counter::Send,
             role: Role::None,
@@ -151,7 +156,7 @@ impl<B> Posting for Operation<B> {
 pub(super) struct Details {
     /// The peer's name for its side of a rendezvous.
     pub ticket: Ticket,
-    /// Where a pulling receive reads from.
+    /// Where a pulling receive reads from, or where an exposed buffer is.
     pub source: Exposure,
     /// How many bytes a streaming send was asked for.
     pub requested: usize,

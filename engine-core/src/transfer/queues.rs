@@ -7,10 +7,13 @@ use crate::{Buffer, Completion, Count, Counter, Queue};
 impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     pub fn next_completion(&mut self) -> Option<Completion<B>> {
-        let express = if self.operations.has_set_aside() { None } else { self.express.next_completion() };
-        let Some(completion) = express else { return self.operations.next_completion() };
-        self.operations.room += 1;
-        Some(completion)
+        if !self.operations.has_set_aside()
+            && let Some(completion) = self.express.next_completion()
+        {
+            self.operations.room += 1;
+            return Some(completion);
+        }
+        self.operations.next_completion()
     }
 
     /// Completions are sorted only as they are passed over, so a program with one queue pays nothing for two.

@@ -11,10 +11,10 @@ use super::receive::envelope_of;
 use super::send::labelled;
 use super::store::{Budget, Content};
 use super::{Inbound, Transfers};
-use crate::Buffer;
-use crate::link::{Link, Portion, Pull, Pulled, Slot, Ticket};
+use crate::link::{CopyWay, Ending, Link, Portion, Pull, Pulled, Slot, Ticket};
 use crate::matching::Envelope;
 use crate::memory::Index;
+use crate::{Buffer, Level};
 use flitwire_pkt::record::{Head, Kind, Offer};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -25,9 +25,11 @@ const PULL_BUDGET: usize = 1 << 20;
 impl<B: Buffer> Transfers<'_, B> {
     /// Offers the first queued send.
     pub(super) fn write_offer(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<()> {
-        let (session, send) = (&mut self.peers[peer].state, &self.operations.all[index]);
+        let session = &mut self.peers[peer].state;
         let left = session.credit.checked_sub(Amount::ENVELOPE)?;
-        let offer = Offer { length: (send.length as u64).into(), source: link.expose(peer, &send.buffer) };
+        let source = self.operations.expose(link, peer, index, CopyWay::Read);
+        let send = &self.operations.all[index];
+        let offer = Offer { length: (send.length as u64).into(), source };
         let head = labelled(Kind::OFFER, index, send.envelope.label()).with_data_if(send.has_data);
         session.note(link, peer, self.operations.data(index))?;
         link.write(peer, head, offer.as_bytes(), Portion::Whole)?;
@@ -44,7 +46,12 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// A `DONE` record.
     pub(super) fn done(&mut self, peer: Slot, ticket: Ticket) -> Option<()> {
-        self.offer_to(peer, ticket)?;
+        if self.offer_to(peer, ticket)?.is_exposed {
+            // It ends as a stream of nothing, when there is a link at hand to conceal it.
+            self.operations.all[ticket.0].level = Level::Reusable;
+            self.start_stream(peer, ticket, 0);
+            return Some(());
+        }
         self.peers[peer].state.waiting.remove(&mut self.operations.all, ticket.0);
         self.operations.end(ticket.0);
         Some(())
@@ -54,18 +61,23 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn accepted(&mut self, peer: Slot, ticket: Ticket, wanted: u64, body: &[u8]) -> Option<()> {
         let length = self.offer_to(peer, ticket)?.length;
         let wanted = usize::try_from(wanted).ok().filter(|wanted| (1..=length).contains(wanted))?;
-        let details = self.operations.details(ticket.0);
-        (details.ticket, details.requested) = (Ticket(u32::from_le_bytes(body.try_into().ok()?)), wanted);
-        let session = &mut self.peers[peer].state;
-        session.waiting.remove(&mut self.operations.all, ticket.0);
-        self.operations.advance(ticket.0, Stage::Streaming, &mut session.streams);
-        self.needy.add(peer);
+        self.operations.details(ticket.0).ticket = Ticket(u32::from_le_bytes(body.try_into().ok()?));
+        self.start_stream(peer, ticket, wanted);
         Some(())
+    }
+
+    fn start_stream(&mut self, peer: Slot, Ticket(index): Ticket, wanted: usize) {
+        self.operations.details(index).requested = wanted;
+        let session = &mut self.peers[peer].state;
+        session.waiting.remove(&mut self.operations.all, index);
+        self.operations.advance(index, Stage::Streaming, &mut session.streams);
+        self.needy.add(peer);
     }
 
     /// Writes the bytes of accepted offers; `None` if some are left.
     pub(super) fn write_streams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         while let Some(index) = self.peers[peer].state.streams.first() {
+            self.operations.conceal(link, index, Ending::Finished);
             let &mut Details { ticket, requested: wanted, .. } = self.operations.details(index);
             let send = &mut self.operations.all[index];
             if send.moved < wanted {

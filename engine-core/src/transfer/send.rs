@@ -109,6 +109,7 @@ impl<B: Buffer> Transfers<'_, B> {
             let data = self.operations.data(index);
             let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
             let prefers_offer = send.level.awaits_match()
+                || send.is_exposed
                 || send.length > ALWAYS_EAGER && (send.length > link.eager_limit() || link.prefers_offer(&send.buffer));
             match session.credit.checked_sub(Amount::for_message(send.length)) {
                 Some(left) if !prefers_offer => {

@@ -1,7 +1,7 @@
 //! The side that asks: writing the requests of queued accesses, and taking their answers.
 
 use super::pages::write_page;
-use super::{INLINE, OUTCOMES, Paging, Part, Request, Verb, WINDOW};
+use super::{INLINE, OUTCOMES, Paging, Part, Request, UNDONE, Verb, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::memory::{Index, List, copy, prefetch};
 use crate::transfer::gather::write_prefix;
@@ -20,6 +20,8 @@ pub(crate) struct Asking {
     pub unanswered: List,
     pub(super) in_flight: u32,
     is_staging: bool,
+    /// An exposed request is unanswered.
+    is_fenced: bool,
     /// Grows with each request that is written.
     pub written: usize,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Asking {
 impl Asking {
     #[inline(always)]
     pub(super) fn has_room_for(&self, request: &Request) -> bool {
-        self.in_flight < WINDOW && !(self.is_staging && request.is_staged())
+        self.in_flight < WINDOW && !self.is_fenced && !(self.is_staging && request.is_staged())
     }
 
     #[inline(always)]
@@ -35,6 +37,7 @@ impl Asking {
         self.in_flight += 1;
         self.written = self.written.wrapping_add(request.given() + 1);
         self.is_staging |= request.is_staged();
+        self.is_fenced = request.part == Part::Exposed;
     }
 }
 
@@ -59,6 +62,12 @@ impl Access {
         Self { request, paging, steps, asked: 0, answered: 0, fetched: 0, outcome: Ok(()) }
     }
 
+    /// How it has ended, if every request has been answered.
+    #[inline(always)]
+    pub fn outcome(&self) -> Option<Result<(), Denial>> {
+        (self.answered == self.steps).then_some(self.outcome)
+    }
+
     /// Request number `step`, and its place in a local region if its bytes are not those of the `buffer`.
     #[inline(always)]
     fn step(&self, buffer: &[u8], step: usize) -> (Request, Option<Place>) {
@@ -70,8 +79,15 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Writes queued requests in order; `None` if one is left.
     pub(in crate::transfer) fn write_requests(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         while let Some(index) = self.peers[peer].state.asking.queued.first() {
-            if self.operations.all[index].stage == Stage::Queued && self.try_directly(link, peer, index)? {
-                continue;
+            let stage = self.operations.all[index].stage;
+            match stage {
+                Stage::Queued if self.try_directly(link, peer, index)? => continue,
+                Stage::Queued => self.try_exposing(link, peer, index),
+                Stage::Concealing => {
+                    self.conceal_access(link, peer, index);
+                    continue;
+                }
+                _ => {}
             }
             self.write_step(link, peer, index)?;
             let access = self.operations.access(index);
@@ -118,6 +134,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let given = request.given();
         let is_packed_inline = buffer.layout().is_some() && (1..=INLINE).contains(&given);
         let packed = if is_packed_inline { Some(self.operations.pack_short(index)?) } else { None };
+        let exposure = self.operations.details(index).source;
         let (session, operation) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
         let next = access.paging.and_then(|paging| paging.next_source(Verb::Write, &operation.buffer, access.asked));
         let next = next.and_then(|next| self.regions.cold_address(next)).map(|next| next.wrapping_add(operation.moved));
@@ -125,6 +142,7 @@ impl<B: Buffer> Transfers<'_, B> {
         if operation.stage != Stage::Writing {
             let length = if given <= INLINE { given } else { 0 };
             let inline = page.as_deref().or(packed.as_ref().map(|packed| &packed[..])).unwrap_or(&operation.buffer);
+            let inline = if request.part == Part::Exposed { exposure.as_bytes() } else { inline };
             let data = data.filter(|_| !request.part.has_sequel());
             session.write_request(link, peer, &request, data, &inline[..length])?;
             session.asking.add(&request);
@@ -181,17 +199,24 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// An `ANSWER` record.
     pub(in crate::transfer) fn answer(&mut self, peer: Slot, outcome: u32, body: &[u8]) -> Option<()> {
-        let (index, outcome) = (self.oldest_access(peer)?, *OUTCOMES.get(outcome as usize)?);
+        let index = self.oldest_access(peer)?;
         let request = self.take_fetched(index, body)?;
         let (access, asking) = (self.operations.access(index), &mut self.peers[peer].state.asking);
-        if outcome.is_ok() && access.fetched != request.fetched() {
-            return None;
+        if request.part == Part::Exposed && outcome == UNDONE {
+            *access = Access::new(Request { part: Part::Only, ..request }, None, 1);
+        } else {
+            let outcome = *OUTCOMES
+                .get(outcome as usize)
+                .filter(|outcome| outcome.is_err() || access.fetched == request.fetched())?;
+            (access.answered, access.fetched, access.outcome) = (access.answered + 1, 0, access.outcome.and(outcome));
         }
-        (access.answered, access.fetched, access.outcome) = (access.answered + 1, 0, access.outcome.and(outcome));
         asking.in_flight -= 1;
         asking.is_staging &= !request.is_staged();
-        if access.answered == access.steps {
-            let outcome = access.outcome;
+        if request.part == Part::Exposed {
+            asking.is_fenced = false;
+            asking.unanswered.pop(&mut self.operations.all);
+            self.return_to_queue(peer, index);
+        } else if let Some(outcome) = access.outcome() {
             asking.unanswered.pop(&mut self.operations.all);
             self.end_access(index, outcome.map_err(Failure::Denied));
         }

@@ -5,6 +5,7 @@
 //! target ([`direct`]).
 
 mod direct;
+mod exposed;
 mod initiator;
 mod pages;
 mod start;
@@ -17,7 +18,7 @@ pub(super) use target::{Answering, Answers};
 
 use crate::link::UNCUT;
 use crate::{Atomic, Counter, Denial, Direction, Element, Error, Mistake, Place, Rights, Update};
-use flitwire_pkt::record::Extent;
+use flitwire_pkt::record::{Exposure, Extent};
 
 /// How many requests may be unanswered. The target has room for this many answers to each peer.
 const WINDOW: u32 = 64;
@@ -77,10 +78,12 @@ enum Part {
     Page,
     /// The last, likewise refused, which moves nothing. Its length is that of the whole operation.
     Summary,
+    /// It is all of it, and gives an exposure in place of any bytes.
+    Exposed,
 }
 
 impl Part {
-    const ALL: [Self; 4] = [Self::Only, Self::Check, Self::Page, Self::Summary];
+    const ALL: [Self; 5] = [Self::Only, Self::Check, Self::Page, Self::Summary, Self::Exposed];
 
     fn has_sequel(self) -> bool {
         matches!(self, Self::Check | Self::Page)
@@ -89,7 +92,7 @@ impl Part {
 
 /// A verb, and the bytes of a region that it is for.
 #[derive(Clone, Copy)]
-struct Request {
+pub(crate) struct Request {
     verb: Verb,
     part: Part,
     place: Place,
@@ -134,7 +137,7 @@ impl Request {
         Some(Self { verb, part: *Part::ALL.get(usize::from(part))?, place, length })
     }
 
-    /// How many bytes of the region it touches.
+    /// How many bytes of the region pass through records.
     #[inline(always)]
     fn span(&self) -> usize {
         if matches!(self.part, Part::Only | Part::Page) { self.length } else { 0 }
@@ -144,6 +147,7 @@ impl Request {
     #[inline(always)]
     fn given(&self) -> usize {
         match self.verb {
+            _ if self.part == Part::Exposed => size_of::<Exposure>(),
             Verb::Read => 0,
             Verb::Write => self.span(),
             Verb::Atomic(atomic) => self.length * atomic.arrays(),
@@ -174,3 +178,5 @@ impl Request {
 
 /// The `argument` of an `ANSWER` is the place of its outcome here.
 const OUTCOMES: [Result<(), Denial>; 4] = [Ok(()), Err(Denial::Key), Err(Denial::Range), Err(Denial::Rights)];
+/// Or it is this, if the bytes of an exposed request could not be copied.
+const UNDONE: u32 = OUTCOMES.len() as u32;

@@ -4,9 +4,10 @@
 //! been closed in between.
 
 use super::pages::write_page;
-use super::{INLINE, OUTCOMES, Part, Request, Verb, WINDOW};
-use crate::link::{Link, Portion, Slot, UNCUT};
+use super::{INLINE, OUTCOMES, Part, Request, UNDONE, Verb, WINDOW};
+use crate::link::{Link, Portion, PullTarget, Slot, UNCUT};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
+use crate::regions::Regions;
 use crate::transfer::operation::Operation;
 use crate::transfer::{Inbound, Transfers};
 use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Sharing, Token};
@@ -14,14 +15,17 @@ use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::FromBytes;
 
 /// A request from when it arrives until its answer is written.
-struct Answer {
-    request: Request,
+pub(super) struct Answer {
+    pub request: Request,
     data: Option<u64>,
-    outcome: Result<(), Denial>,
+    pub outcome: Result<(), Denial>,
+    /// For an exposed request: its region is pinned for a copy; and the copy has failed.
+    pub is_pinning: bool,
+    pub is_undone: bool,
     /// How many of the bytes given with it have come, and then how many of those fetched have gone.
-    moved: usize,
+    pub moved: usize,
     /// Short arguments, and then a short result.
-    bytes: [u8; UNCUT],
+    pub bytes: [u8; UNCUT],
     /// The block for a staged request's arguments and result.
     block: Option<Index>,
 }
@@ -42,9 +46,12 @@ impl<'m> Answers<'m> {
         self.answers[index].moved
     }
 
-    /// Frees what a peer that is gone has left.
-    pub fn clear(&mut self, answering: &mut Answering) {
+    /// Frees what a peer that is gone has left. A region that a device may still be copying stays pinned for good.
+    pub fn clear<B: Buffer>(&mut self, answering: &mut Answering, regions: &mut Regions<B>, target: PullTarget) {
         while let Some(index) = answering.filling.take().or_else(|| answering.ready.pop(&mut self.answers)) {
+            if self.answers[index].is_pinning && target == PullTarget::Free {
+                regions.unpin(self.answers[index].request.place.key);
+            }
             self.free(answering, index);
         }
     }
@@ -90,7 +97,16 @@ impl<B: Buffer> Transfers<'_, B> {
         let outcome =
             answering.denial.filter(|_| matches!(request.part, Part::Page | Part::Summary)).map_or(Ok(()), Err);
         let block = request.is_staged().then(|| self.answers.blocks.take());
-        let answer = || Answer { request, data, outcome, moved: 0, bytes: [0; UNCUT], block };
+        let answer = || Answer {
+            request,
+            data,
+            outcome,
+            is_pinning: false,
+            is_undone: false,
+            moved: 0,
+            bytes: [0; UNCUT],
+            block,
+        };
         let index = self.answers.answers.insert_with(answer);
         answering.filling = Some(index);
         answering.count += 1;
@@ -117,6 +133,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let scratch = answer.block.map_or(&mut answer.bytes[..], |block| self.answers.blocks.bytes(block));
         let target = answer.outcome.and_then(|()| self.regions.open(place, length, Some(request.rights())));
         answer.outcome = target.map(|(target, sharing)| match verb {
+            _ if request.part == Part::Exposed => copy(scratch, body),
             // A short result is taken now, so that it shows no later request.
             Verb::Read if length <= UNCUT => copy(scratch, target),
             Verb::Read => {}
@@ -161,8 +178,12 @@ impl<B: Buffer> Transfers<'_, B> {
             let next =
                 next.filter(|next| next.part == Part::Page).and_then(|next| self.regions.cold_address(next.place));
             let answer = &mut self.answers.answers[index];
+            if answer.request.part == Part::Exposed {
+                self.statistics.direct_bytes += answer.copy(link, peer, &mut self.regions)? as u64;
+            }
+            let is_undone = answer.is_undone;
             let (request, length) = (answer.request, answer.request.span());
-            let notice = answer.data.filter(|_| answer.outcome.is_ok() && request.verb == Verb::Write);
+            let notice = answer.data.filter(|_| answer.outcome.is_ok() && request.verb == Verb::Write && !is_undone);
             if notice.is_some() && !self.operations.has_room_for_notice() {
                 return None;
             }
@@ -187,14 +208,14 @@ impl<B: Buffer> Transfers<'_, B> {
                 answer.moved += written;
                 rest = Some(&rest[written..]).filter(|rest| rest.len() <= UNCUT)?;
             }
-            let number = OUTCOMES.iter().position(|&known| known == outcome)?;
-            link.write(peer, Head::new(Kind::ANSWER, number as u32, 0), rest, Portion::Whole)?;
+            let number = if is_undone { UNDONE } else { OUTCOMES.iter().position(|&known| known == outcome)? as u32 };
+            link.write(peer, Head::new(Kind::ANSWER, number, 0), rest, Portion::Whole)?;
             let answering = &mut self.peers[peer].state.answering;
             answering.ready.pop(&mut self.answers.answers);
             self.answers.free(answering, index);
             if notice.is_some() {
                 self.give_notice(peer, request.length, notice);
-            } else if !(is_mapped || request.part.has_sequel()) {
+            } else if !(is_undone || is_mapped || request.part.has_sequel()) {
                 let counter = if request.verb.fetches() { Counter::RemoteRead } else { Counter::RemoteWrite };
                 self.operations.counts[counter].tally(outcome.is_ok());
             }
