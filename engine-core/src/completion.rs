@@ -65,8 +65,8 @@ pub struct Completion<B> {
 }
 
 impl<B: Buffer> Completion<B> {
-    /// The message, or why it is not all there. It is empty if it is not in the buffer in one piece: for a buffer with
-    /// a layout, a page list, an inject or a peer's write.
+    /// The message, or why it is not all there. It is empty for a buffer with a layout, an inject and a peer's write,
+    /// and means nothing for a page list.
     pub fn message(&self) -> Result<&[u8], Failure> {
         self.result.map(|()| self.buffer.get(..self.length).unwrap_or_default())
     }

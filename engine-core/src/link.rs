@@ -198,6 +198,14 @@ pub trait Link {
     /// Writes a record and gives how much of `body` went with it; `None` if there is no room and nothing was written.
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize>;
 
+    /// Writes a whole record with a body of at most [`UNCUT`] bytes, and flushes it.
+    #[inline(always)]
+    fn write_at_once(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
+        let written = self.write(peer, head, body, Portion::Whole);
+        self.flush(peer);
+        written
+    }
+
     /// Writes a record that `fill` makes, and gives the length of its body. It is called only if there is room of a
     /// length in `room`, whose start is at most [`INJECT_LIMIT`].
     fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize>;

@@ -70,8 +70,8 @@ pub(crate) struct Peer<T> {
     /// Zero once the peer is removed, which no id has.
     generation: u32,
     pub route: Route,
-    /// It is local, and the engine has no defaults that a message to it would have to follow.
-    pub is_express: bool,
+    /// Its route, unless the engine has defaults that a message to it would have to follow.
+    pub express: Option<Route>,
     pub status: Status,
     pub state: T,
     /// The user put it here, so only the user takes it out.
@@ -137,7 +137,7 @@ impl<'m, T: Default> Peers<'m, T> {
     pub fn add(&mut self, address: &Address, route: Route) -> Slot {
         self.last_generation = self.last_generation.wrapping_add(1).max(1);
         let (generation, status, state) = (self.last_generation, Status::Unconnected, T::default());
-        let peer = Peer { generation, route, is_express: false, status, state, is_inserted: false, address: *address };
+        let peer = Peer { generation, route, express: None, status, state, is_inserted: false, address: *address };
         let slot = if let Some(&slot) = self.vacant.last() {
             self.vacant.truncate(self.vacant.len() - 1);
             self[slot] = peer;

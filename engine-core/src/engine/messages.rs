@@ -1,29 +1,23 @@
 //! An engine's sends and receives.
 
 use super::Engine;
-use crate::link::{Link, Portion};
-use crate::transfer::{InPlace, Injected, SHORT, message_head};
-use crate::{Arrival, Buffer, Claim, Counter, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
+use crate::link::Link;
+use crate::transfer::{InPlace, Injected, SHORT};
+use crate::{Arrival, Buffer, Claim, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
 use crate::{Route, SendOptions, Token};
 
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     #[inline(always)]
-    pub(super) fn is_express(&self, peer: PeerId) -> bool {
-        self.transfers.peers.get(peer).is_ok_and(|peer| peer.is_express)
+    pub(super) fn is_express(&self, peer: PeerId, route: Route) -> bool {
+        self.transfers.peers.get(peer).is_ok_and(|peer| peer.express == Some(route))
     }
 
     /// Sends a copy of a short message now or not at all. It has no completion.
     #[inline(always)]
     pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
-        if let (true, Some(local)) = (self.is_express(peer), &mut self.links.local)
-            && message.len() <= SHORT
-            && self
-                .transfers
-                .write_now(local, peer.slot, message_head(label, message), message, Portion::Whole)
-                .is_some()
+        if let (true, Some(local)) = (self.is_express(peer, Route::Local), &mut self.links.local)
+            && self.transfers.inject_express(local, peer.slot, label, message).is_some()
         {
-            local.flush(peer.slot);
-            self.transfers.count_success(Counter::Send);
             return Ok(());
         }
         self.inject_anyhow(peer, label, message)
@@ -31,11 +25,16 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
 
     #[inline(never)]
     fn inject_anyhow(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
+        if let (true, Some(remote)) = (self.is_express(peer, Route::Remote), &mut self.links.remote)
+            && self.transfers.inject_express(remote, peer.slot, label, message).is_some()
+        {
+            return Ok(());
+        }
         self.inject_with(peer, label, message, InjectOptions::default())
     }
 
     /// [`inject`](Self::inject), with options.
-    #[inline]
+    #[inline(never)]
     pub fn inject_with(
         &mut self,
         peer: PeerId,
@@ -83,7 +82,7 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Sends a message of any length, after all that were sent to that peer before it.
     #[inline(always)]
     pub fn send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        let outcome = match (self.is_express(peer), &mut self.links.local) {
+        let outcome = match (self.is_express(peer, Route::Local), &mut self.links.local) {
             (true, Some(local)) if buffer.len() <= SHORT => {
                 self.transfers.send_express(local, peer, label, buffer, token)
             }
@@ -94,11 +93,17 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
 
     #[inline(never)]
     fn send_anyhow(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        self.send_with(peer, label, buffer, token, self.transfers.defaults)
+        let outcome = match (self.is_express(peer, Route::Remote), &mut self.links.remote) {
+            (true, Some(remote)) if buffer.len() <= SHORT => {
+                self.transfers.send_express(remote, peer, label, buffer, token)
+            }
+            _ => Err(buffer),
+        };
+        outcome.or_else(|buffer| self.send_with(peer, label, buffer, token, self.transfers.defaults))
     }
 
     /// [`send`](Self::send), with options in place of the defaults.
-    #[inline]
+    #[inline(never)]
     pub fn send_with(
         &mut self,
         peer: PeerId,

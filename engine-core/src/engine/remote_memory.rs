@@ -44,7 +44,7 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         token: Token,
     ) -> Result<(), Refused<B>> {
         let scope = scope.into();
-        let outcome = match (scope, self.is_express(peer), &mut self.links.local) {
+        let outcome = match (scope, self.is_express(peer, Route::Local), &mut self.links.local) {
             (Scope::At(place), true, Some(local)) => {
                 self.transfers.access_express(local, peer, (verb, place), buffer, token)
             }

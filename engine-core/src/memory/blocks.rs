@@ -25,17 +25,22 @@ impl<'m> Blocks<'m> {
     }
 
     /// A block with no successor. Panics if the pool is full.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Index {
         self.in_use += 1;
         if self.free == NONE {
-            self.successors.push(NONE);
-            self.bytes.grow_to(self.successors.len() * self.size, || 0);
-            return self.successors.len() as Index - 1;
+            return self.extend();
         }
         let block = self.free;
         self.free = core::mem::replace(self.successor(block), NONE);
         block
+    }
+
+    #[cold]
+    fn extend(&mut self) -> Index {
+        self.successors.push(NONE);
+        self.bytes.grow_to(self.successors.len() * self.size, || 0);
+        self.successors.len() as Index - 1
     }
 
     /// The block that [`take`](Self::take) will give next, with whatever is written to it meanwhile.
@@ -58,7 +63,7 @@ impl<'m> Blocks<'m> {
         &mut self.successors[block as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self, block: Index) -> &mut [u8] {
         &mut self.bytes[block as usize * self.size..][..self.size]
     }

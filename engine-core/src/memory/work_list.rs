@@ -22,12 +22,18 @@ impl<'m> WorkList<'m> {
         self.slots.iter().copied()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn add(&mut self, slot: Slot) {
-        self.is_listed.grow_to(slot.index() + 1, || false);
-        if !core::mem::replace(&mut self.is_listed[slot.index()], true) {
-            self.slots.push(slot);
+        if self.is_listed.get(slot.index()) != Some(&true) {
+            self.list(slot);
         }
+    }
+
+    #[inline(never)]
+    fn list(&mut self, slot: Slot) {
+        self.is_listed.grow_to(slot.index() + 1, || false);
+        self.is_listed[slot.index()] = true;
+        self.slots.push(slot);
     }
 
     /// Calls `work` on each peer in the list that `list` finds in `owner`, and drops those for which it gives false.

@@ -38,6 +38,12 @@ impl Congestion {
         self.window
     }
 
+    /// Whether the delivery of the only frame in flight would change nothing.
+    #[inline(always)]
+    pub fn is_unmoved_by_one(&self) -> bool {
+        self.recovery_end.is_none() && self.window / 4 > 1
+    }
+
     /// `count` frames have arrived, out of `in_flight`; all before `acknowledged` are there.
     #[inline]
     pub fn on_delivery(&mut self, count: u32, in_flight: u32, acknowledged: Sequence, queueing: Nanos) {

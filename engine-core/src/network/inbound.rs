@@ -15,8 +15,36 @@ use zerocopy::FromBytes;
 pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
 
 impl Connections<'_> {
-    #[inline]
-    pub(super) fn on_packet(&mut self, handler: &mut impl Handler, from: &Locator, mut packet: &[u8], now: Nanos) {
+    #[inline(always)]
+    pub(super) fn on_packet(&mut self, handler: &mut impl Handler, from: &Locator, packet: &[u8], now: Nanos) {
+        if self.on_usual_packet(handler, packet, now).is_none() {
+            self.on_any_packet(handler, from, packet, now);
+        }
+    }
+
+    /// Takes a packet that is the next frame of records, with nothing to repair; or changes nothing.
+    #[inline(always)]
+    fn on_usual_packet(&mut self, handler: &mut impl Handler, packet: &[u8], now: Nanos) -> Option<()> {
+        let (header, records, []) = Header::split(packet)? else { return None };
+        let slot = Slot(header.connection.slot());
+        let Connection { id, phase: Phase::Open(open), silence, .. } = self.table.get_mut(slot.index())?.as_mut()?
+        else {
+            return None;
+        };
+        (header.kind == Kind::RECORDS && *id == header.connection && open.receiver.is_usual(&header)).then_some(())?;
+        open.sender.on_usual_ack(&mut self.frames, header.acknowledged, now)?;
+        let ack_at = open.receiver.pass_usual(now);
+        (*silence, self.last_heard_at) = (0, now);
+        self.watch(slot, ack_at);
+        match Head::split(records) {
+            Some((head, body, [])) if head.kind() != record::Kind::PADDING => handler.record(slot, head, body),
+            _ => handler.records(slot, records),
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn on_any_packet(&mut self, handler: &mut impl Handler, from: &Locator, mut packet: &[u8], now: Nanos) {
         loop {
             let Some((header, body, rest)) = Header::split(packet) else {
                 self.statistics.malformed += 1;

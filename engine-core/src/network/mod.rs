@@ -31,7 +31,7 @@ use flitwire_pkt::record::{Exposure, Head};
 use flitwire_pkt::{Address, Locator, Secret};
 use outbox::FramePool;
 use receiver::HoldingPool;
-use sender::Sender;
+use sender::{Sender, Wire};
 
 /// How long an acknowledgement waits for a frame to ride on, unless the sender asked for it.
 const ACK_DELAY: Nanos = 100_000;
@@ -139,7 +139,7 @@ impl<'m> Connections<'m> {
         self.table.get_mut(slot.index())?.as_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     fn watch(&mut self, slot: Slot, deadline: Nanos) {
         self.watched.add(slot);
         self.next_deadline = self.next_deadline.min(deadline);
@@ -218,6 +218,11 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
         self.connections.look_up(&mut self.device, locator, secret, self.clock.now())
     }
 
+    #[inline(never)]
+    fn write_anyhow(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        self.write_by(peer, |sender, frames, _| sender.write(frames, head, body, portion))
+    }
+
     /// Has `write` add to an open connection's frames, and sees that they are sent.
     #[inline(always)]
     fn write_by(
@@ -265,9 +270,34 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         self.abandon_copies(peer)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
-        self.write_by(peer, |sender, frames, _| sender.write(frames, head, body, portion))
+        let Connections { table, frames, .. } = &mut self.connections;
+        let Phase::Open(open) = &mut table.get_mut(peer.index())?.as_mut()?.phase else { return None };
+        match open.sender.outbox.append(frames, head, body) {
+            Some(()) => Some(body.len()),
+            None => self.write_anyhow(peer, head, body, portion),
+        }
+    }
+
+    #[inline(always)]
+    fn write_at_once(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
+        let now = self.clock.now();
+        let Connections { table, frames, .. } = &mut self.connections;
+        let Connection { phase: Phase::Open(open), locator, .. } = table.get_mut(peer.index())?.as_mut()? else {
+            return None;
+        };
+        let wire = Wire { device: &mut self.device, to: locator, header: open.header(Kind::RECORDS), now };
+        if open.sender.send_alone(frames, wire, head, body).is_none() {
+            let written = self.write_anyhow(peer, head, body, Portion::Whole);
+            self.flush(peer);
+            return written;
+        }
+        open.receiver.on_ack_carried();
+        let deadline = now + open.sender.least_timeout();
+        self.connections.watch(peer, deadline);
+        self.activity = Activity::Busy;
+        Some(body.len())
     }
 
     fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {

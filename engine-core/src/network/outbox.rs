@@ -142,6 +142,43 @@ impl Outbox {
         Some(length)
     }
 
+    /// Adds a short record to the open frame, if that leaves room for another.
+    #[inline(always)]
+    pub fn append(&mut self, pool: &mut FramePool, head: Head, body: &[u8]) -> Option<()> {
+        let frame = &mut pool.frames[self.open_frame()?];
+        (body.len() <= UNCUT && self.free_in(frame) >= 2 * (Head::SIZE + UNCUT)).then_some(())?;
+        frame.length += write_record(&mut pool.blocks.bytes(frame.block)[frame.end()..], head, body) as u16;
+        Some(())
+    }
+
+    /// Makes a frame of one short record while none is unsent, and keeps it if `transmit` takes it.
+    #[inline(always)]
+    pub fn send_alone(
+        &mut self,
+        pool: &mut FramePool,
+        (header, head, body): (Header, Head, &[u8]),
+        now: Nanos,
+        transmit: impl FnOnce(&[u8]) -> bool,
+    ) -> Option<()> {
+        let (block, start) = self.place_after_last(pool).unwrap_or_else(|| (pool.blocks.take(), 0));
+        let length = Header::SIZE + Head::SIZE + body.len();
+        let bytes = &mut pool.blocks.bytes(block)[start.into()..][..length];
+        Header { sequence: self.next, ..header }.write(bytes);
+        write_record(&mut bytes[Header::SIZE..], head, body);
+        if !transmit(bytes) {
+            if start == 0 {
+                pool.blocks.release(block);
+            }
+            return None;
+        }
+        let (sequence, kind, length) = (self.next, header.kind, length as u16);
+        self.push(
+            pool,
+            Frame { sequence, kind, fate: Fate::InFlight, transmissions: 1, sent_at: now, block, start, length },
+        );
+        Some(())
+    }
+
     /// The frame that can still be added to.
     #[inline]
     fn open_frame(&self) -> Option<Index> {
@@ -218,6 +255,11 @@ impl Outbox {
         if let Some(open) = self.open_frame() {
             self.pad(pool, open);
         }
+        self.place_after_last(pool)
+    }
+
+    #[inline(always)]
+    fn place_after_last(&self, pool: &FramePool) -> Option<(Index, u16)> {
         let last = &pool.frames[self.frames.last().filter(|_| !self.is_block_full(pool))?];
         Some((last.block, last.end() as u16))
     }
@@ -227,10 +269,16 @@ impl Outbox {
         let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.take(), 0));
         let (sequence, length) = (self.next, Header::SIZE as u16);
         let frame = Frame { sequence, kind, fate: Fate::Due, transmissions: 0, sent_at: 0, block, start, length };
+        let index = self.push(pool, frame);
+        self.unsent.get_or_insert(index);
+        index
+    }
+
+    #[inline(always)]
+    fn push(&mut self, pool: &mut FramePool, frame: Frame) -> Index {
         let index = pool.frames.insert(frame);
         pool.frames_in_use += 1;
         self.frames.push(&mut pool.frames, index);
-        self.unsent.get_or_insert(index);
         self.next = self.next.plus(1);
         index
     }
@@ -247,7 +295,7 @@ impl Outbox {
     }
 
     /// Frees the oldest frame.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, pool: &mut FramePool) -> Option<Frame> {
         let index = self.frames.pop(&mut pool.frames)?;
         let frame = pool.frames.remove(index);

@@ -52,6 +52,19 @@ impl Receiver {
         self.held.is_empty() && self.ack_at.is_some()
     }
 
+    /// Whether a frame is the next, with no other held and no hurry to acknowledge it.
+    #[inline(always)]
+    pub fn is_usual(&self, header: &Header) -> bool {
+        header.sequence == self.expected && !header.wants_ack && self.held.is_empty()
+    }
+
+    /// Counts such a frame, and gives when it has to be acknowledged.
+    #[inline(always)]
+    pub fn pass_usual(&mut self, now: Nanos) -> Nanos {
+        self.expected = self.expected.plus(1);
+        *self.ack_at.get_or_insert(now + ACK_DELAY)
+    }
+
     /// Takes a frame, and hands `deliver` the kind and body of each that is now in order.
     #[inline]
     pub fn on_frame(
@@ -62,13 +75,12 @@ impl Receiver {
         statistics: &mut Statistics,
         mut deliver: impl FnMut(Kind, &[u8]),
     ) {
-        let is_next = header.sequence == self.expected;
-        if is_next && !header.wants_ack && self.held.is_empty() {
-            self.ack_at.get_or_insert(now + ACK_DELAY);
-        } else {
-            self.ack_at = Some(now);
+        if self.is_usual(header) {
+            self.pass_usual(now);
+            return deliver(header.kind, body);
         }
-        if !is_next {
+        self.ack_at = Some(now);
+        if header.sequence != self.expected {
             return self.hold(pool, header, body, statistics);
         }
         self.expected = self.expected.plus(1);

@@ -17,7 +17,7 @@ pub(super) struct RoundTrip {
 }
 
 impl RoundTrip {
-    #[inline]
+    #[inline(always)]
     pub fn add_sample(&mut self, sample: Nanos) {
         if self.smoothed == 0 {
             *self = Self { smoothed: sample.max(1), deviation: sample / 2, least: sample, latest: sample };

@@ -118,6 +118,21 @@ impl Sender {
         self.write(pool, head, &scratch[..length], Portion::Whole)
     }
 
+    /// Sends a short record in a frame of its own, if there is nothing to repair, nothing waiting and no need yet to ask
+    /// for an acknowledgement. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn send_alone(&mut self, pool: &mut FramePool, wire: Wire<impl Device>, head: Head, body: &[u8]) -> Option<()> {
+        // No window is wider than the peer's, and while nothing is lost or held every frame that was sent is in flight.
+        let window = self.congestion.window();
+        let is_usual = self.outbox.unsent.is_none() && self.lost | self.held == 0 && pool.has_spare();
+        (is_usual && self.in_flight + 1 < window && self.unrequested + 1 < window / 4).then_some(())?;
+        let Wire { device, to, header, now } = wire;
+        self.outbox.send_alone(pool, (header, head, body), now, |frame| device.transmit(to, frame, frame.len()) > 0)?;
+        self.unrequested += 1;
+        self.count_in_flight(now);
+        Some(())
+    }
+
     /// Whether a frame is waiting that the window would let go.
     #[inline]
     pub fn has_due(&self) -> bool {
@@ -203,6 +218,11 @@ impl Sender {
             _ => self.lost -= 1,
         }
         (frame.fate, frame.sent_at, frame.transmissions) = (Fate::InFlight, now, frame.transmissions.saturating_add(1));
+        self.count_in_flight(now);
+    }
+
+    #[inline(always)]
+    fn count_in_flight(&mut self, now: Nanos) {
         // New frames do not put off the probe for older ones, or a steady sender would never notice a dead peer.
         if self.in_flight == 0 {
             self.last_event_at = now;
@@ -210,8 +230,24 @@ impl Sender {
         self.in_flight += 1;
     }
 
-    /// Takes an acknowledgement; `None` if it is for frames that were never sent.
-    #[inline]
+    /// Takes an acknowledgement of nothing new, or of the only frame, which went once. No timer comes sooner for
+    /// either. `None` if it is any other.
+    #[inline(always)]
+    pub fn on_usual_ack(&mut self, pool: &mut FramePool, acknowledged: Sequence, now: Nanos) -> Option<()> {
+        if acknowledged == self.outbox.oldest {
+            return Some(());
+        }
+        let is_only = acknowledged == self.outbox.next && self.outbox.len() == 1 && self.in_flight == 1;
+        let frame = &pool.frames[self.outbox.frames.first().filter(|_| is_only && self.probes == 0)?];
+        (frame.transmissions == 1 && self.congestion.is_unmoved_by_one()).then_some(())?;
+        self.round_trip.add_sample(now.saturating_sub(frame.sent_at));
+        self.outbox.pop(pool);
+        (self.in_flight, self.unrequested, self.unmeasured) = (0, 0, 0);
+        Some(())
+    }
+
+    /// Takes any acknowledgement; `None` if it is for frames that were never sent.
+    #[inline(never)]
     pub fn on_ack(&mut self, pool: &mut FramePool, acknowledged: Sequence, held: &[u8], now: Nanos) -> Option<()> {
         if acknowledged.is_before(self.outbox.oldest) {
             return Some(());
@@ -313,6 +349,12 @@ impl Sender {
     #[inline]
     fn probe_at(&self) -> Option<Nanos> {
         (!self.outbox.frames.is_empty()).then(|| self.last_event_at + self.timeout())
+    }
+
+    /// No timer for a frame that is sent now falls due before this much time has passed.
+    #[inline(always)]
+    pub fn least_timeout(&self) -> Nanos {
+        self.round_trip.least() + ACK_DELAY
     }
 
     /// When [`transmit`](Self::transmit) or [`on_time`](Self::on_time) next has something to do.

@@ -153,6 +153,20 @@ impl<B: Buffer> Transfers<'_, B> {
         self.express.successes.push(Success::new(verb.direction(), peer, Label::Untagged, length, buffer, token));
     }
 
+    /// Injects a short message, or changes nothing.
+    #[inline(always)]
+    pub fn inject_express(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
+        (message.len() <= SHORT).then_some(())?;
+        self.write_now(
+            peer,
+            message,
+            #[inline(always)]
+            || link.write_at_once(peer, message_head(label, message), message),
+        )?;
+        self.count_success(Counter::Send);
+        Some(())
+    }
+
     /// Sends a short message and queues its completion, or hands the buffer back.
     #[inline(always)]
     pub fn send_express(
@@ -164,8 +178,16 @@ impl<B: Buffer> Transfers<'_, B> {
         token: Token,
     ) -> Result<(), B> {
         let may_go = self.can_complete_express() && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
+        let head = message_head(label, &buffer);
         if !may_go
-            || self.write_now(link, peer.slot, message_head(label, &buffer), &buffer, Portion::Deferred).is_none()
+            || self
+                .write_now(
+                    peer.slot,
+                    &buffer,
+                    #[inline(always)]
+                    || link.write(peer.slot, head, &buffer, Portion::Deferred),
+                )
+                .is_none()
         {
             return Err(buffer);
         }

@@ -57,7 +57,7 @@ impl<B: Buffer> Transfers<'_, B> {
 
     pub(super) fn choose_path(&mut self, slot: Slot) {
         let is_plain = self.service == Service::Reliable && self.defaults == SendOptions::default();
-        self.peers[slot].is_express = is_plain && self.peers[slot].route == Route::Local;
+        self.peers[slot].express = is_plain.then_some(self.peers[slot].route);
     }
 
     /// A server need not remove the callers that it never inserted. They stay until their slots are needed, so that

@@ -33,7 +33,6 @@ pub use events::PeerEvent;
 pub(crate) use inject::{InPlace, Injected};
 pub(crate) use operation::Report;
 pub use probe::{Arrival, Claim};
-pub(crate) use send::message_head;
 
 use crate::link::{Handler, Slot, Statistics, Ticket};
 use crate::matching::Posted;

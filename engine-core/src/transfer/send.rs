@@ -31,7 +31,7 @@ pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
 
 /// The head of a message that is sent at once.
 #[inline(always)]
-pub(crate) fn message_head(label: Label, message: &[u8]) -> Head {
+pub(super) fn message_head(label: Label, message: &[u8]) -> Head {
     labelled(Kind::MESSAGE, message.len() as u32, label)
 }
 
@@ -49,20 +49,13 @@ impl Session {
 }
 
 impl<B: Buffer> Transfers<'_, B> {
-    /// Writes a whole message, if nothing is queued ahead of it and there is credit and room.
+    /// Has `write` write a whole message, if nothing is queued ahead of it and there is credit.
     #[inline(always)]
-    pub fn write_now(
-        &mut self,
-        link: &mut impl Link,
-        peer: Slot,
-        head: Head,
-        message: &[u8],
-        portion: Portion,
-    ) -> Option<()> {
+    pub fn write_now(&mut self, peer: Slot, message: &[u8], write: impl FnOnce() -> Option<usize>) -> Option<()> {
         let session = &mut self.peers[peer].state;
         let left =
             session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
-        link.write(peer, head, message, portion)?;
+        write()?;
         session.credit = left;
         Some(())
     }
