@@ -113,6 +113,12 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         self.transfers.next_completion()
     }
 
+    /// Hands over every operation that has ended, oldest first.
+    #[inline(always)]
+    pub fn take_completions(&mut self, take: impl FnMut(Completion<B>)) {
+        self.transfers.take_completions(take);
+    }
+
     /// The oldest in one queue. Those that it passes over stay for a read of the other.
     #[inline]
     pub fn next_completion_in(&mut self, queue: Queue) -> Option<Completion<B>> {

@@ -340,6 +340,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
         }
     }
 
+    #[inline(always)]
     pub fn has_completion(&self) -> bool {
         self.has_ended() || self.has_set_aside()
     }

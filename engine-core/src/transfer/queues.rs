@@ -16,6 +16,20 @@ impl<B: Buffer> Transfers<'_, B> {
         self.operations.next_completion()
     }
 
+    /// Takes every completion. The express ones have a loop of their own, which checks nothing else.
+    #[inline(always)]
+    pub fn take_completions(&mut self, mut take: impl FnMut(Completion<B>)) {
+        if !self.operations.has_set_aside() {
+            while let Some(completion) = self.express.next_completion() {
+                self.operations.room += 1;
+                take(completion);
+            }
+        }
+        if self.operations.has_completion() {
+            core::iter::from_fn(|| self.next_completion()).for_each(take);
+        }
+    }
+
     /// Completions are sorted only as they are passed over, so a program with one queue pays nothing for two.
     #[inline]
     pub fn next_completion_in(&mut self, queue: Queue) -> Option<Completion<B>> {

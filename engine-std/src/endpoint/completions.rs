@@ -27,11 +27,9 @@ impl Endpoint {
 
     /// Does all the work that is due, without waiting, and hands each completion to `take`.
     #[inline(always)]
-    pub fn poll(&mut self, mut take: impl FnMut(Completion)) {
+    pub fn poll(&mut self, take: impl FnMut(Completion)) {
         self.progress();
-        while let Some(completion) = self.engine.next_completion() {
-            take(completion);
-        }
+        self.engine.take_completions(take);
     }
 
     /// As [`poll`](Self::poll), for one queue. The other's completions stay, in order, for a read of that.
