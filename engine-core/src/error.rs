@@ -57,7 +57,7 @@ pub enum Mistake {
     DatagramLevel,
 }
 
-/// A limit that polling alone does not lift.
+/// A limit that does not lift until the program acts, or its own operations end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum Limit {

@@ -1,7 +1,7 @@
 //! How a sender labels a message, and how a receiver says which messages it wants.
 
 use crate::PeerId;
-use crate::matching::Pattern;
+use crate::matching::{Envelope, Pattern};
 
 /// A number that the sender gives a message and that receives are matched against. All 64 bits are the user's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,6 +62,11 @@ impl Filter {
     #[must_use]
     pub fn from(self, peer: PeerId) -> Self {
         Self { source: Some(peer), ..self }
+    }
+
+    /// Whether it would take a message with this label from `peer`.
+    pub fn accepts(self, peer: PeerId, label: Label) -> bool {
+        self.source.is_none_or(|source| source == peer) && self.pattern().accepts(Envelope::new(peer.slot, label))
     }
 
     #[inline(always)]

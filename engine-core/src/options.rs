@@ -64,6 +64,17 @@ impl SendOptions {
         Self { is_silent: true, ..self }
     }
 
+    /// Whether it is [`silent`](Self::silent).
+    #[inline]
+    pub fn is_silent(self) -> bool {
+        self.is_silent
+    }
+
+    /// Undoes [`silent`](Self::silent).
+    pub fn aloud(self) -> Self {
+        Self { is_silent: false, ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn report(self) -> Report {
         Report::unless(self.is_silent)
@@ -87,6 +98,17 @@ impl ReceiveOptions {
     /// Gives a completion only if the receive fails. Otherwise it is only counted, and its buffer is dropped.
     pub fn silent(self) -> Self {
         Self { is_silent: true, ..self }
+    }
+
+    /// Whether it is [`silent`](Self::silent).
+    #[inline]
+    pub fn is_silent(self) -> bool {
+        self.is_silent
+    }
+
+    /// Undoes [`silent`](Self::silent).
+    pub fn aloud(self) -> Self {
+        Self { is_silent: false, ..self }
     }
 }
 

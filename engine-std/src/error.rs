@@ -50,9 +50,6 @@ pub enum Error {
     /// The poll thread has stopped, or the async endpoint has closed.
     #[error("the poll thread has stopped, or the async endpoint has closed")]
     Stopped,
-    /// This many notices were dropped, the oldest first, because `max_operations` of them lay unread.
-    #[error("{0} notices were dropped unread; read them sooner or raise `max_operations`")]
-    NoticesLost(u64),
     /// There is no way from this endpoint to that address; the text says why.
     #[error("{0}")]
     NoRoute(Box<str>),
@@ -92,7 +89,6 @@ impl Clone for Error {
             Self::Counted(count) => Self::Counted(*count),
             Self::RegionInUse => Self::RegionInUse,
             Self::Stopped => Self::Stopped,
-            Self::NoticesLost(count) => Self::NoticesLost(*count),
             Self::NoRoute(text) => Self::NoRoute(text.clone()),
             Self::Invalid(text) => Self::Invalid(text.clone()),
             Self::System(error) => Self::System(io::Error::new(error.kind(), error.to_string())),

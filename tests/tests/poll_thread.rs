@@ -327,21 +327,27 @@ fn silent_operations_free_their_room() {
     until(|| client.next_outcome().inspect(|outcome| panic!("{outcome:?}")).is_none() && client.pending() == 0);
 
     let options = Some(SendOptions::default().data(1).silent());
-    let refused = client.submit(Request::Send { peer, label: Label::Untagged, options }, "", Token(3)).unwrap_err();
-    assert!(refused.to_string().contains("submit_quietly"));
+    client.submit(Request::Send { peer, label: Label::Untagged, options }, "", Token(3)).unwrap();
+    client.receive(Filter::untagged(), [0; 8], Token(4)).unwrap();
+    let received = next(&mut client);
+    assert_eq!((received.token, received.data, client.pending()), (Token(4), Some(1), 0));
 }
 
 #[test]
-fn unread_notices_are_bounded_and_their_loss_is_reported() {
-    let threads = own(shm().max_operations(4));
-    let (mut client, peer, _) = threads.clients();
-    for number in 0..10 {
-        client.run(move |endpoint| endpoint.send(peer, Tag(0), "", Token(number))).unwrap().unwrap();
+fn unread_notices_hold_the_writer_back_and_none_is_lost() {
+    let owner = start(&shm().max_operations(4));
+    let (mut client, mut writer) = (owner.client(), shm().open().unwrap());
+    let key = client.run(|endpoint| endpoint.register([0; 8], Rights::Write).unwrap()).unwrap();
+    let peer = writer.insert(&owner.address()).unwrap();
+    for number in 0..40 {
+        let options = SendOptions::default().data(number);
+        writer.access_with(peer, Verb::Write, key.at(0), [0; 8], Token(number), options).unwrap();
     }
-    assert_settled(&mut client);
+    writer.wait_count(Counter::Write, 4, PATIENCE).unwrap();
+    assert!(matches!(writer.wait_count(Counter::Write, 20, Duration::from_millis(100)), Err(Error::TimedOut)));
     client.take_notices().unwrap();
-    assert!(matches!(next(&mut client).result, Err(Error::NoticesLost(6))));
-    assert!((6..10).all(|number| next(&mut client).token == Token(number)));
+    assert!((0..40).all(|number| next(&mut client).data == Some(number)));
+    writer.wait_count(Counter::Write, 40, PATIENCE).unwrap();
 }
 
 #[test]

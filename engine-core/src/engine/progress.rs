@@ -130,6 +130,12 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         self.transfers.has_completion()
     }
 
+    /// Whether peers' writes with data have to wait, as they do while the table is full. It is for a caller that moves
+    /// their completions to a queue of its own.
+    pub fn hold_notices(&mut self, is_held: bool) {
+        self.transfers.hold_notices(is_held);
+    }
+
     /// The value of a counter.
     pub fn count(&self, counter: Counter) -> Count {
         self.transfers.count(counter)

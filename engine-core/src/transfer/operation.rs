@@ -183,6 +183,8 @@ pub(super) struct Operations<'m, B> {
     /// A notice of a peer's write has the entry that is kept beyond the limit. Without that, two peers whose tables
     /// were full of writes with data to each other would wait for ever.
     is_spare_taken: bool,
+    /// The user wants no more of those notices for now.
+    pub holds_notices: bool,
     /// Those of the express path are not in them.
     pub counts: Counts,
     ended: List,
@@ -199,6 +201,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
             all,
             room: limit,
             is_spare_taken: false,
+            holds_notices: false,
             counts: Counts::default(),
             ended: List::default(),
             aside: List::default(),
@@ -212,7 +215,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
     }
 
     pub fn has_room_for_notice(&self) -> bool {
-        self.room > 0 || !self.is_spare_taken
+        !self.holds_notices && (self.room > 0 || !self.is_spare_taken)
     }
 
     pub fn take_room_for_notice(&mut self) {

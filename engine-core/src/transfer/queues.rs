@@ -52,6 +52,10 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
+    pub fn hold_notices(&mut self, is_held: bool) {
+        self.operations.holds_notices = is_held;
+    }
+
     pub fn has_completion(&self) -> bool {
         self.express.has_completion() || self.operations.has_completion()
     }

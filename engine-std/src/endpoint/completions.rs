@@ -107,9 +107,14 @@ impl Endpoint {
     /// # Errors
     /// [`Error::Counted`] if it is short of that and its errors are not zero, since it may then never get there.
     pub fn wait_count(&mut self, counter: Counter, threshold: u64, timeout: Duration) -> Result<Count, Error> {
-        self.wait_until(timeout, |endpoint| match endpoint.engine.count(counter) {
+        self.wait_until(timeout, |endpoint| endpoint.count_reached(counter, threshold))?
+    }
+
+    /// The end of a wait for a counter, if it has come.
+    pub(crate) fn count_reached(&self, counter: Counter, threshold: u64) -> Option<Result<Count, Error>> {
+        match self.engine.count(counter) {
             count if count.successes >= threshold => Some(Ok(count)),
             count => (count.errors > 0).then_some(Err(Error::Counted(count))),
-        })?
+        }
     }
 }

@@ -96,7 +96,7 @@ impl PollThread {
         let body = move || {
             placed.send(core.move_to()).ok()?;
             let mut endpoint = arrival.recv().ok()?;
-            Worker::new(&endpoint, lanes, bell, waker).run(&mut endpoint);
+            Worker::new(lanes, bell, waker).run(&mut endpoint);
             Some(endpoint)
         };
         let thread = thread::Builder::new().name("flitwire-poll".into()).spawn(body);

@@ -40,8 +40,8 @@ struct Desk {
 }
 
 impl Switchboard {
-    pub fn new(endpoint: &Endpoint) -> Self {
-        let desk = Desk { routes: Routes::new(), spares: Vec::new(), notices: Notices::new(endpoint), reader: None };
+    pub fn new() -> Self {
+        let desk = Desk { routes: Routes::new(), spares: Vec::new(), notices: Notices::default(), reader: None };
         Self { lanes: Slab::new(), desk }
     }
 
@@ -68,6 +68,7 @@ impl Switchboard {
         }
         if !self.desk.notices.is_empty() {
             self.pass_notices(Lane::has_room);
+            self.desk.notices.regulate(endpoint);
         }
         let mut has_told = false;
         for (_, lane) in &mut self.lanes {

@@ -22,8 +22,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(endpoint: &Endpoint, newcomers: Receiver<Lane>, bell: Arc<Bell>, waker: Waker) -> Self {
-        Self { switchboard: Switchboard::new(endpoint), newcomers, is_stopping: false, bell, waker }
+    pub fn new(newcomers: Receiver<Lane>, bell: Arc<Bell>, waker: Waker) -> Self {
+        Self { switchboard: Switchboard::new(), newcomers, is_stopping: false, bell, waker }
     }
 
     pub fn run(mut self, endpoint: &mut Endpoint) {
@@ -42,6 +42,7 @@ impl Worker {
             }
         }
         self.finish(endpoint);
+        endpoint.engine.hold_notices(false);
     }
 
     #[inline(never)]

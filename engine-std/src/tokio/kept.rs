@@ -1,41 +1,26 @@
 //! Messages that had matched a receive when its future was dropped, and how they get to another.
 
-use crate::{Buffer, Direction, Error, Filter, Label, Outcome, Tag};
+use crate::{Buffer, Direction, Error, Filter, Outcome};
 use flitwire_core::Buffer as _;
 use std::collections::VecDeque;
 
 /// The outcome of a receive that got a message, or the start of one.
 pub(super) struct Message {
     outcome: Outcome,
-    /// That of the receive that it matched.
-    filter: Option<Filter>,
 }
 
 impl Message {
-    pub fn of(outcome: Outcome, filter: Option<Filter>) -> Option<Self> {
-        is_message(&outcome).then_some(Self { outcome: Outcome { has_more: false, ..outcome }, filter })
+    pub fn of(outcome: Outcome) -> Option<Self> {
+        is_message(&outcome).then_some(Self { outcome: Outcome { has_more: false, ..outcome } })
     }
 
     /// The outcome of a receive, as if that had been posted with `buffer`.
     pub fn moved(outcome: Outcome, buffer: Buffer) -> Outcome {
-        if is_message(&outcome) {
-            Self { outcome, filter: None }.into_buffer(buffer)
-        } else {
-            Outcome { buffer, ..outcome }
-        }
+        if is_message(&outcome) { Self { outcome }.into_buffer(buffer) } else { Outcome { buffer, ..outcome } }
     }
 
-    /// A filter cannot be looked into, so this builds the ones that would accept the message and compares. It misses
-    /// only one that is new and whose tag has, under its ignored bits, something other than zeros or the message's.
     pub fn suits(&self, filter: Filter) -> bool {
-        let ignored: u64 = (0..u64::BITS).map(|bit| 1 << bit).filter(|&bit| filter.ignoring(bit) == filter).sum();
-        let likely = match self.outcome.label {
-            Label::Tagged(Tag(tag)) => [tag, tag & !ignored].map(|tag| Filter::tag(Tag(tag))),
-            Label::Untagged => [Filter::untagged(); 2],
-        };
-        let is_like =
-            |other: Filter| other == filter || self.outcome.peer.is_some_and(|peer| other.from(peer) == filter);
-        likely.into_iter().map(|likely| likely.ignoring(ignored)).chain(self.filter).any(is_like)
+        self.outcome.peer.is_some_and(|peer| filter.accepts(peer, self.outcome.label))
     }
 
     /// As a piece of a multi-receive, in the buffer that it has.

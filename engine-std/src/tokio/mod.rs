@@ -102,8 +102,8 @@ impl AsyncEndpoint {
 
 /// Operations.
 impl AsyncEndpoint {
-    /// Starts any operation. It has an outcome even if its options or the endpoint's defaults are `silent`; that option
-    /// is refused together with completion data. For a multi-receive use [`receive_many`](Self::receive_many).
+    /// Starts any operation. It has an outcome even if its options or the endpoint's defaults are `silent`.
+    /// For a multi-receive use [`receive_many`](Self::receive_many).
     pub fn submit(&self, request: Request, buffer: impl Into<Buffer>) -> Operation {
         Operation::start(self, request, buffer.into())
     }
@@ -148,9 +148,9 @@ impl AsyncEndpoint {
     }
 
     /// The next completion that belongs to no future: a peer's write with data, or the end of an operation that was
-    /// started on the endpoint itself. Each goes to one caller. While nobody asks, the newest `max_operations` are kept.
+    /// started on the endpoint itself. Each goes to one caller.
     pub async fn notice(&self) -> Result<Outcome, Error> {
-        Watch::new(self.shared(), Condition::Notice).while_open(|state| state.notices.pop().map(Ok)).await
+        Watch::new(self.shared(), Condition::Notice).while_open(|state| state.take_notice().map(Ok)).await
     }
 
     /// As [`Endpoint::wait_count`].

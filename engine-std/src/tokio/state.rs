@@ -3,7 +3,7 @@
 use super::table::Table;
 use super::watch::Condition;
 use crate::sharing::Notices;
-use crate::{Count, Counter, Endpoint, Error, PeerEvent};
+use crate::{Count, Counter, Endpoint, Error, Outcome, PeerEvent};
 use slab::Slab;
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -27,7 +27,7 @@ pub(super) struct State {
     endpoint: Option<Box<Endpoint>>,
     phase: Phase,
     pub table: Table,
-    pub notices: Notices,
+    notices: Notices,
     /// Taken from the endpoint to find out whether there was one.
     event: Option<PeerEvent>,
     /// A waker is taken when its condition holds.
@@ -43,7 +43,7 @@ impl State {
         Self {
             phase: Phase::Open,
             table: Table::new(),
-            notices: Notices::new(&endpoint),
+            notices: Notices::default(),
             event: None,
             watches: Slab::new(),
             is_armed: false,
@@ -73,6 +73,13 @@ impl State {
                 self.notices.push(notice);
             }
         }
+        self.notices.regulate(endpoint);
+    }
+
+    /// The room that this makes may let a peer's write go on.
+    pub fn take_notice(&mut self) -> Option<Outcome> {
+        let notice = self.notices.pop()?;
+        self.use_table(|_, _| Some(notice))
     }
 
     /// Polls once. The endpoint is armed when nothing has moved for its `yield_after`.
@@ -132,10 +139,7 @@ impl State {
 
     /// The end of a wait for a counter, if it has come.
     pub fn reached(&self, counter: Counter, threshold: u64) -> Option<Result<Count, Error>> {
-        match self.endpoint.as_ref()?.engine.count(counter) {
-            count if count.successes >= threshold => Some(Ok(count)),
-            count => (count.errors > 0).then_some(Err(Error::Counted(count))),
-        }
+        self.endpoint.as_ref()?.count_reached(counter, threshold)
     }
 
     pub fn begin_closing(&mut self) {

@@ -17,7 +17,7 @@ enum Kind {
 impl Kind {
     fn of(request: Request) -> Self {
         match request {
-            Request::Receive { filter, options } if options.silent() == ReceiveOptions::default().silent() => {
+            Request::Receive { filter, options } if options.aloud() == ReceiveOptions::default() => {
                 Self::Receive(filter)
             }
             Request::Receive { filter, .. } => Self::MultiReceive(filter),
@@ -90,13 +90,13 @@ impl Table {
                 return token;
             }
         }
-        let started = endpoint
-            .ok_or(Error::Stopped)
-            .and_then(|endpoint| request.reported(endpoint.settings.defaults).map(|request| (endpoint, request)));
-        let refusal = match started {
-            Ok((endpoint, request)) => (endpoint.submit(request, buffer, self.entries.next_token()).err())
-                .map(|refused| subject.failed(Token(0), refused.buffer, refused.error)),
-            Err(error) => Some(subject.failed(Token(0), buffer, error)),
+        let refusal = match endpoint {
+            Some(endpoint) => {
+                let started =
+                    endpoint.submit(request.reported(endpoint.settings.defaults), buffer, self.entries.next_token());
+                started.err().map(|refused| subject.failed(Token(0), refused.buffer, refused.error))
+            }
+            None => Some(subject.failed(Token(0), buffer, Error::Stopped)),
         };
         self.enter(kind, subject, refusal)
     }
@@ -127,12 +127,11 @@ impl Table {
             entry.add(outcome, &mut self.due);
             return None;
         }
-        let filter = entry.kind.filter();
         if !outcome.has_more {
             self.entries.remove(token);
             self.orphans.retain(|orphan| orphan.0 != token);
         }
-        self.pass_on(Some(endpoint), Message::of(outcome, filter)?);
+        self.pass_on(Some(endpoint), Message::of(outcome)?);
         None
     }
 
@@ -163,7 +162,7 @@ impl Table {
                 self.orphans.sort_by_key(|orphan| self.entries.get(orphan.0).map(|entry| entry.number));
             }
         }
-        for message in outcomes.into_iter().filter_map(|outcome| Message::of(outcome, kind.filter())) {
+        for message in outcomes.into_iter().filter_map(Message::of) {
             self.pass_on(endpoint.as_deref_mut(), message);
         }
     }

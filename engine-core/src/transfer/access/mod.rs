@@ -39,7 +39,7 @@ pub enum Verb {
 impl Verb {
     /// Whether bytes come back.
     #[inline(always)]
-    pub(crate) fn fetches(self) -> bool {
+    pub fn fetches(self) -> bool {
         matches!(self, Self::Read | Self::Atomic(Atomic { fetches: true, .. }))
     }
 

@@ -60,8 +60,6 @@ impl Client {
     ///
     /// # Errors
     /// [`Error::WouldBlock`] if the client is full: take outcomes and try again. [`Error::Stopped`].
-    /// [`Error::Invalid`] for the option `silent` together with completion data or on a multi-receive: use
-    /// [`submit_quietly`](Self::submit_quietly).
     #[inline(always)]
     pub fn submit(&mut self, request: Request, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
         if request.is_silent(self.defaults) {
@@ -74,11 +72,7 @@ impl Client {
     /// wait has found that it ended.
     #[inline(never)]
     pub fn submit_quietly(&mut self, request: Request, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
-        let buffer = buffer.into();
-        match request.reported(self.defaults) {
-            Ok(request) => self.start(request, buffer, token, Report::Failure),
-            Err(error) => Err(Refused { error, buffer }),
-        }
+        self.start(request.reported(self.defaults), buffer.into(), token, Report::Failure)
     }
 
     /// As [`Endpoint::send`].
