@@ -39,6 +39,11 @@ pub trait Driver: Device + Send + 'static {
         Ok(())
     }
 
+    /// Fails, with the reason, while the device is not working.
+    fn status(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// What a sleeping endpoint waits on.
     fn signals(&self) -> Signals<'_> {
         [None; 2]

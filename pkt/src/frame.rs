@@ -31,6 +31,18 @@ impl Kind {
     pub const FOUND: Self = Self(9);
     /// One `DATAGRAM` record, outside the sequence.
     pub const DATAGRAM: Self = Self(10);
+
+    /// The kind of the frame that starts `bytes`.
+    #[inline]
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        bytes.first().map(|&first| Self(Control(first.into()).kind()))
+    }
+
+    /// Whether it means something only on an open connection, so that nothing depends on where it came from.
+    #[inline]
+    pub fn is_traffic(self) -> bool {
+        matches!(self, Self::RECORDS | Self::MORE | Self::ACK | Self::DATAGRAM)
+    }
 }
 
 /// Why a connection was reset.

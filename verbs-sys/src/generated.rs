@@ -1,3 +1,5 @@
+pub const IB_UVERBS_QPF_GRH_REQUIRED: ib_uverbs_query_port_flags = 1;
+pub type ib_uverbs_query_port_flags = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union ibv_gid {

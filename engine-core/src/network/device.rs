@@ -46,7 +46,8 @@ pub trait Device {
     fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize;
 
     /// Hands over what has arrived, without waiting, and reaps finished transmits. One packet may hold several frames
-    /// from the same sender, end to end.
+    /// from the same sender, end to end. The locator need not be right for
+    /// [traffic](flitwire_pkt::frame::Kind::is_traffic).
     fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8]));
 
     /// Hands over frames that it sent and that came back because nothing is at their address. It holds each back

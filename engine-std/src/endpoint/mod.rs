@@ -116,6 +116,9 @@ impl Endpoint {
     fn check_route(&self, to: Locator) -> Result<(), Error> {
         let device = self.engine.remote().ok_or(flitwire_core::Error::NoRoute)?.device();
         device.check_route(&to).map_err(|error| {
+            if !device.medium().is_ip() {
+                return Error::NoRoute(format!("the peer cannot be reached: {error}").into());
+            }
             let (from, to) = (SocketAddr::from(device.locator()).ip(), SocketAddr::from(to));
             let cure = "`bind` or FLITWIRE_BIND chooses the interface";
             Error::NoRoute(format!("{to} cannot be reached from {from} ({error}); {cure}").into())
@@ -180,6 +183,12 @@ impl Endpoint {
     /// Counts of the unusual, such as malformed datagrams and repeated frames.
     pub fn statistics(&self) -> Statistics {
         self.engine.statistics()
+    }
+
+    /// Fails, with the reason, while the network device has stalled or stopped. Its peers then only seem silent.
+    pub fn device_status(&self) -> Result<(), Error> {
+        let status = self.engine.remote().map_or(Ok(()), |network| network.device().status());
+        status.map_err(Error::cannot("use the network device"))
     }
 
     /// Polls until all that was sent has been delivered, for at most `linger`, and leaves every peer.
