@@ -160,3 +160,14 @@ fn atomics_from_every_kind_of_peer_lose_no_update() {
         assert_eq!(total, encode(element, 4 * ROUNDS), "{element:?} at {offset}");
     }
 }
+
+#[test]
+fn an_atomic_that_fetches_nothing_gives_its_operands_back() {
+    let mut pair = Pair::new(Way::shm());
+    let key = pair.receiver().alloc_region(8, Rights::Write).unwrap();
+    let add = Verb::Atomic(Atomic::new(Update::Sum, Element::U64));
+    for _ in 0..4 {
+        assert_eq!(access(&mut pair, add, key.at(0), &5_u64.to_le_bytes()), Ok(5_u64.to_le_bytes().into()));
+    }
+    assert_eq!(*pair.receiver().deregister(key).unwrap(), 20_u64.to_le_bytes());
+}

@@ -28,24 +28,20 @@ impl Request {
     /// Carries out a request that [`suits`](Self::suits) the window. Only a read may have a layout.
     #[inline(always)]
     pub(super) fn apply(&self, window: &mut Window, buffer: &mut impl Buffer) -> Result<(), Denial> {
-        let bytes = self.bytes_in(window)?;
         match self.verb {
-            Verb::Read => {
-                layout::unpack(buffer, 0, bytes);
-                return Ok(());
-            }
-            Verb::Write => copy(bytes, buffer),
-            Verb::Atomic(atomic) => {
-                atomic.apply_shared(bytes, buffer);
+            Verb::Read => self.bytes_in(window).map(|bytes| layout::unpack(buffer, 0, bytes)),
+            Verb::Atomic(atomic) if atomic.fetches => {
+                atomic.apply_shared(self.bytes_in(window)?, buffer);
                 // Its instructions are their own fence.
-                return window.rights().map(drop);
+                window.rights().map(drop)
             }
+            _ => self.apply_given(window, buffer),
         }
-        window.confirm()
     }
 
-    /// Likewise for one that fetches nothing, from borrowed bytes.
-    pub(super) fn apply_injected(&self, window: &mut Window, given: &[u8]) -> Result<(), Denial> {
+    /// Likewise for one that fetches nothing, and so leaves the bytes that it is given as they are.
+    #[inline(always)]
+    pub(super) fn apply_given(&self, window: &mut Window, given: &[u8]) -> Result<(), Denial> {
         let bytes = self.bytes_in(window)?;
         if let Verb::Atomic(atomic) = self.verb {
             let mut operands = [0; 64];
@@ -53,9 +49,9 @@ impl Request {
                 copy(&mut operands, given);
                 atomic.apply_shared(targets, &mut operands[..given.len()]);
             }
-        } else {
-            copy(bytes, given);
+            return window.rights().map(drop);
         }
+        copy(bytes, given);
         window.confirm()
     }
 }
@@ -139,7 +135,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Goes on with a write from where its layout stopped. A short one may have been packed for a request already.
     fn pack_into(&mut self, window: &mut Window, request: Request, index: Index) -> Option<Result<(), Denial>> {
         if request.length <= INLINE {
-            return Some(request.apply_injected(window, &self.operations.pack_short(index)?[..request.length]));
+            return Some(request.apply_given(window, &self.operations.pack_short(index)?[..request.length]));
         }
         let write = &mut self.operations.all[index];
         match request.bytes_in(window) {

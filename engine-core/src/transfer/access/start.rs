@@ -180,7 +180,7 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         let window = link.window(peer.slot, place.key).filter(|window| options.data.is_none() && request.suits(window));
         let outcome = match window {
-            Some(mut window) if asking.in_flight == 0 => Some(request.apply_injected(&mut window, bytes)),
+            Some(mut window) if asking.in_flight == 0 => Some(request.apply_given(&mut window, bytes)),
             // Asking would keep the requests in flight from ever running out.
             Some(_) => return Err(Error::WouldBlock),
             None => self
