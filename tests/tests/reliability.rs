@@ -1,7 +1,7 @@
 //! Loss, congestion and silence on the simulated network. All times are virtual.
 
 use flitwire_core::network::{Delivery, Nanos};
-use flitwire_core::{Cause, Error, Failure, Filter, Label, PeerId, Token};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Page, Paging, PeerId, Rights, Token, Verb};
 use flitwire_pkt::frame::Kind;
 use flitwire_tests::simulator::{Bottleneck, Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
 
@@ -198,4 +198,20 @@ fn an_idle_connection_sends_nothing_and_never_times_out() {
     world.run_for(100 * SECOND);
     assert_eq!(world[0].peer_status(peer), Ok(()));
     world.set_gate(|_| true);
+}
+
+#[test]
+fn a_page_list_that_is_longer_than_the_window_notices_a_restarted_peer() {
+    const PAGE: usize = 1 << 20;
+    let (mut world, peer) = warmed_up(Setup::default(), 20 * MICROSECOND);
+    let [local, remote] = [0, 1].map(|node| world[node].register(Bytes::blank(PAGE), Rights::Read, 1).unwrap());
+    let list = Bytes([Page::new(0, 0).to_bytes(); 100].concat());
+    world[0].access(peer, Verb::Read, Paging { local, remote, page_size: PAGE }, list, Token(0)).unwrap();
+    world.run_for(200 * MICROSECOND);
+    world.set_gate(|frame| frame.from == 0 || frame.header().kind == Kind::ACK);
+    world.run_for(10 * MILLISECOND);
+    world.start(1, &Setup::default());
+    world.set_gate(|_| true);
+    assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
+    assert!(world[0].deregister(local).is_ok());
 }

@@ -51,7 +51,7 @@ impl Session {
 
     /// Whether an operation is waiting to hear from the peer.
     pub(super) fn is_waiting(&self) -> bool {
-        !(self.waiting.is_empty() && self.unconfirmed.is_empty() && self.asking.unanswered.is_empty())
+        !(self.waiting.is_empty() && self.unconfirmed.is_empty() && self.asking.in_flight == 0)
     }
 }
 

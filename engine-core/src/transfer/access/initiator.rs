@@ -18,7 +18,7 @@ pub(super) const PUT: Head = Head::from_words([Kind::PUT.0 as u64, 0]);
 pub(crate) struct Asking {
     pub queued: List,
     pub unanswered: List,
-    pub(super) in_flight: u32,
+    pub in_flight: u32,
     is_staging: bool,
     /// An exposed request is unanswered.
     is_fenced: bool,
