@@ -1,7 +1,7 @@
 //! Loss, congestion and silence on the simulated network. All times are virtual.
 
 use flitwire_core::network::{Delivery, Nanos};
-use flitwire_core::{Cause, Error, Failure, Filter, Label, Page, Paging, PeerId, Rights, Token, Verb};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Page, Paging, PeerId, Rights, Tag, Token, Verb};
 use flitwire_pkt::frame::Kind;
 use flitwire_tests::simulator::{Bottleneck, Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
 
@@ -115,6 +115,43 @@ fn a_reliable_device_recovers_from_a_receiver_with_no_room_to_reorder() {
     let (mut world, peer) = warmed_up(setup, 20 * MICROSECOND);
     drop_frames(&world, 0..1);
     assert!(transfer(&mut world, peer, 1 << 20) < 100 * MILLISECOND);
+}
+
+#[test]
+fn a_reliable_device_repairs_a_loss_whichever_side_keeps_talking() {
+    for talker in [0, 1] {
+        let mut setup = Setup::default();
+        setup.hardware.delivery = Delivery::Reliable;
+        let (mut world, forth) = warmed_up(setup, 20 * MICROSECOND);
+        let peer = [forth, world.insert(1, 0)][talker];
+        drop_frames(&world, 0..1);
+        world.inject(0, forth, b"lost").unwrap();
+        world[1].receive(Filter::untagged(), Bytes::blank(4), Token(0)).unwrap();
+        let start = world.now();
+        let repaired = world.run_until(|world| {
+            _ = world[talker].inject(peer, Tag(0).into(), b"");
+            if talker == 0 {
+                world.run_for(5 * MILLISECOND);
+            }
+            world[1].next_completion()
+        });
+        assert_eq!(repaired.message(), Ok(&b"lost"[..]));
+        assert!(world.now() - start < 100 * MILLISECOND, "node {talker} talked");
+    }
+}
+
+#[test]
+fn a_reliable_device_repeats_nothing_to_a_peer_that_is_not_polling() {
+    let mut setup = Setup::default();
+    setup.hardware.delivery = Delivery::Reliable;
+    let (mut world, peer) = warmed_up(setup, 20 * MICROSECOND);
+    world.paused.push(1);
+    world.inject(0, peer, b"early").unwrap();
+    world.run_for(5 * SECOND);
+    world.paused.clear();
+    assert_eq!(world.receive(1, Filter::untagged(), 5).message(), Ok(&b"early"[..]));
+    world.settle(0);
+    assert_eq!(retransmitted(&world), 0);
 }
 
 #[test]

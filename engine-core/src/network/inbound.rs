@@ -99,7 +99,7 @@ impl Connections<'_> {
         }
         match header.kind {
             Kind::ACK => open.sender.on_answer(),
-            Kind::PING => open.receiver.ack_at = Some(now),
+            Kind::PING => open.receiver.on_ping(now),
             Kind::DATAGRAM => match Head::split(body) {
                 Some((head, body, [])) if head.kind() == record::Kind::DATAGRAM => handler.record(slot, head, body),
                 _ => self.statistics.malformed += 1,

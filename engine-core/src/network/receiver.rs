@@ -39,11 +39,17 @@ pub(super) struct Receiver {
     held: List,
     /// When an acknowledgement has to go, if no frame has carried one by then.
     pub ack_at: Option<Nanos>,
+    /// The peer has asked for an `ACK`, and no other frame will do.
+    is_pinged: bool,
 }
 
 impl Receiver {
     pub fn new(first: Sequence) -> Self {
-        Self { expected: first, held: List::default(), ack_at: None }
+        Self { expected: first, held: List::default(), ack_at: None, is_pinged: false }
+    }
+
+    pub fn on_ping(&mut self, now: Nanos) {
+        (self.ack_at, self.is_pinged) = (Some(now), true);
     }
 
     /// Whether the next frame in order would change nothing here but `expected`.
@@ -129,14 +135,14 @@ impl Receiver {
     /// Notes that a frame has carried `expected` to the peer. Only an `ACK` can tell it about held frames.
     #[inline]
     pub fn on_ack_carried(&mut self) {
-        if self.held.is_empty() {
+        if self.held.is_empty() && !self.is_pinged {
             self.ack_at = None;
         }
     }
 
     /// Writes the body of an `ACK` to `bitmap`, which is zero, and gives the part that is needed.
     pub fn take_ack<'a>(&mut self, pool: &HoldingPool, bitmap: &'a mut [u8; REACH as usize / 8]) -> &'a [u8] {
-        self.ack_at = None;
+        (self.ack_at, self.is_pinged) = (None, false);
         let mut length = 0;
         for index in pool.frames.iter(&self.held) {
             let bit = pool.frames[index].sequence.since(self.expected) as usize;

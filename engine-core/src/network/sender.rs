@@ -242,6 +242,7 @@ impl Sender {
         (frame.transmissions == 1 && self.congestion.is_unmoved_by_one()).then_some(())?;
         self.round_trip.add_sample(now.saturating_sub(frame.sent_at));
         self.outbox.pop(pool);
+        self.may_repeat = self.delivery == Delivery::Lossy;
         (self.in_flight, self.unrequested, self.unmeasured) = (0, 0, 0);
         Some(())
     }
@@ -284,9 +285,12 @@ impl Sender {
             if newly.has_repeat || self.held > 0 && self.delivery == Delivery::Lossy {
                 self.loss_check_at = Some(now);
             }
-            (self.last_event_at, self.probes) = (now, 0);
+            // On a reliable device, later frames that arrive say nothing of the one that is holding them up.
+            if count > 0 || self.delivery == Delivery::Lossy {
+                (self.last_event_at, self.probes) = (now, 0);
+                self.may_repeat = self.delivery == Delivery::Lossy || newly.has_repeat && self.in_flight > 0;
+            }
             self.unrequested = self.unrequested.min(self.in_flight);
-            self.may_repeat = self.delivery == Delivery::Lossy || newly.has_repeat && self.in_flight > 0;
         }
         Some(())
     }
