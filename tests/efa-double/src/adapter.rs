@@ -123,7 +123,11 @@ impl Adapter {
         self.wire.flush();
     }
 
-    pub fn has_agenda(&self) -> bool {
-        !self.agenda.is_empty()
+    /// Does all that waits for nothing but steps.
+    pub fn catch_up(&mut self) {
+        self.step();
+        while !self.agenda.is_empty() {
+            self.step();
+        }
     }
 }

@@ -44,10 +44,7 @@ fn run() {
         adapter.wire.accept();
         let is_polled = adapter.steps != steps_seen;
         if !is_polled {
-            adapter.step();
-            while adapter.has_agenda() {
-                adapter.step();
-            }
+            adapter.catch_up();
         }
         steps_seen = adapter.steps;
         if is_polled || !adapter.resting.is_empty() {

@@ -62,6 +62,8 @@ named_numbers! {
         not_ready = 0,
         /// How many of the next batches are refused and rolled back, as if the send queue were full.
         refuse_batches = 0,
+        /// Setting it puts every queue pair in the error state, once.
+        stop = 0,
     }
 }
 
@@ -121,6 +123,10 @@ pub unsafe extern "C" fn efa_double_configure(changes: *const c_char) {
     let mut adapter = adapter();
     // SAFETY: The caller gives a C string.
     adapter.settings.apply(&unsafe { CStr::from_ptr(changes) }.to_string_lossy());
+    if std::mem::take(&mut adapter.settings.stop) != 0 {
+        let pairs: Vec<_> = adapter.queue_pairs.living.keys().copied().collect();
+        pairs.into_iter().for_each(|pair| adapter.stop(pair));
+    }
     adapter.background.rouse();
 }
 

@@ -10,10 +10,8 @@ use std::mem::offset_of;
 use std::ptr;
 use zerocopy::transmute;
 
-/// The longest message on an SRD queue pair.
+/// The longest message on either kind of queue pair.
 pub const MESSAGE_SIZE: usize = 8928;
-/// The longest message on a UD queue pair.
-pub const DATAGRAM_SIZE: usize = 4096;
 /// The most bytes that a send can have inline.
 pub const INLINE_SIZE: u32 = 32;
 pub(crate) const SEND_PIECES: u32 = 2;

@@ -12,8 +12,8 @@
 //! - `EFA_DOUBLE` holds the [`Settings`], as in `EFA_DOUBLE=read=0,seed=7`. A test changes them with
 //!   [`efa_double_configure`], and reads the [`Counts`] with [`efa_double_count`].
 //!
-//! It does not model immediate data, extended completion queues, asynchronous events, the drained and error states of a
-//! queue pair, or time. Unlike a real device, it does not answer for a process that is stopped.
+//! It does not model immediate data, extended completion queues, asynchronous events, the drained states of a queue pair,
+//! or time. Unlike a real device, it does not answer for a process that is stopped.
 #![allow(unsafe_code)]
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of the C function of its name")]
 
@@ -42,6 +42,7 @@ mod posting;
 mod queue_pair;
 mod requester;
 mod responder;
+mod stopping;
 mod wire;
 
 pub use address::{ibv_create_ah, ibv_destroy_ah};

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 
 /// The address of an object's C structure. Those are never freed, so that no address is ever used twice.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(usize);
 
 impl Handle {
+    pub const NONE: Self = Self(0);
+
     pub fn pointer<C>(self) -> *mut C {
         self.0 as *mut C
     }

@@ -3,7 +3,7 @@
 use crate::adapter::{Adapter, Event, adapter};
 use crate::breach::breach;
 use crate::completion::{JUNK, Receive};
-use crate::device::{DATAGRAM_SIZE, MESSAGE_SIZE};
+use crate::device::MESSAGE_SIZE;
 use crate::memory::{LOCAL_READ, length_of};
 use crate::objects::Handle;
 use crate::requester::{Destination, Operation, Work};
@@ -27,8 +27,7 @@ impl Adapter {
         require!(destination.queue <= 0xffff, "a queue pair's number has 16 bits");
 
         let (longest, most_pieces) = match work.operation {
-            Operation::Send if pair.is_reliable => (MESSAGE_SIZE, pair.limits.max_send_sge),
-            Operation::Send => (DATAGRAM_SIZE, pair.limits.max_send_sge),
+            Operation::Send => (MESSAGE_SIZE, pair.limits.max_send_sge),
             Operation::Read | Operation::Write => (self.settings.rdma_size as usize, 1),
         };
         let (count, length) = (work.pieces.len(), length_of(&work.pieces));
@@ -124,13 +123,13 @@ pub unsafe extern "C" fn post_send(pair: *mut ibv_qp, mut next: *mut ibv_send_wr
 }
 
 pub unsafe extern "C" fn post_receive(
-    pair: *mut ibv_qp,
+    handle: *mut ibv_qp,
     mut next: *mut ibv_recv_wr,
     _: *mut *mut ibv_recv_wr,
 ) -> c_int {
     let adapter = &mut *adapter();
-    let pair = adapter.queue_pairs.get(pair);
-    require!(pair.state != IBV_QPS_RESET, "a queue pair takes no receives in the reset state");
+    let pair = adapter.queue_pairs.get(handle);
+    require!(!matches!(pair.state, IBV_QPS_RESET | IBV_QPS_ERR), "the reset and error states take no receives");
     adapter.counts.receive_doorbells += 1;
     // SAFETY: The caller gives a chain of requests.
     while let Some(request) = unsafe { next.as_ref() } {
@@ -149,6 +148,9 @@ pub unsafe extern "C" fn post_receive(
         pair.receives_outstanding += 1;
         pair.receives.push_back(Receive { id: request.wr_id, pieces });
         next = request.next;
+    }
+    if pair.is_stopped {
+        adapter.stop(handle.into());
     }
     0
 }

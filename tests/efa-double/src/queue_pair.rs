@@ -22,7 +22,10 @@ pub struct QueuePair {
     /// SRD, and not UD.
     pub is_reliable: bool,
     pub signals_all: bool,
+    /// As the library knows it.
     pub state: ibv_qp_state,
+    /// The device has it in the error state, which the library need not know.
+    pub is_stopped: bool,
     pub limits: ibv_qp_cap,
     pub rnr_retry: u8,
     /// What was asked for with `send_ops_flags`, if the `ibv_wr_*` functions were.
@@ -103,6 +106,7 @@ impl Adapter {
             is_reliable,
             signals_all: asked.sq_sig_all != 0,
             state: IBV_QPS_RESET,
+            is_stopped: false,
             limits,
             rnr_retry: self.settings.default_rnr_retry as u8,
             operations,
@@ -174,6 +178,8 @@ pub unsafe extern "C" fn ibv_modify_qp(structure: *mut ibv_qp, attributes: *mut 
         (IBV_QPS_INIT, IBV_QPS_RTR) => (0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY),
         (IBV_QPS_RTR, IBV_QPS_RTS) => (IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY | retry),
         (IBV_QPS_RTS, IBV_QPS_RTS) => (0, IBV_QP_CUR_STATE | IBV_QP_QKEY),
+        (_, IBV_QPS_RESET) => (0, 0),
+        (IBV_QPS_INIT.., IBV_QPS_ERR) => (0, 0),
         _ => breach(format_args!("states go from reset through init and RTR to RTS, not from {from} to {to}")),
     };
     let is_allowed = mask & !(optional | IBV_QP_STATE) == needed;
@@ -190,6 +196,11 @@ pub unsafe extern "C" fn ibv_modify_qp(structure: *mut ibv_qp, attributes: *mut 
         pair.rnr_retry = attributes.rnr_retry;
     }
     pair.state = to;
+    match to {
+        IBV_QPS_ERR => adapter.stop(structure.into()),
+        IBV_QPS_RESET => adapter.reset(structure.into()),
+        _ => {}
+    }
     // SAFETY: The pair exists.
     unsafe { (*structure).state = to };
     0
@@ -203,7 +214,8 @@ pub unsafe extern "C" fn ibv_query_qp(
     _mask: c_int,
     initial: *mut ibv_qp_init_attr,
 ) -> c_int {
-    let QueuePair { state, qkey, rnr_retry, limits: cap, .. } = *adapter().queue_pairs.get(pair);
+    let QueuePair { state, is_stopped, qkey, rnr_retry, limits: cap, .. } = *adapter().queue_pairs.get(pair);
+    let state = if is_stopped { IBV_QPS_ERR } else { state };
     // SAFETY: The caller gives room for both, and they are the bindings' structures.
     unsafe {
         attributes.write(ibv_qp_attr { qp_state: state, qkey, rnr_retry, cap, port_num: 1, ..blank() });

@@ -5,7 +5,7 @@ use crate::completion::{Ended, Entry};
 use crate::memory::{Denied, LOCAL_READ, Regions, length_of};
 use crate::objects::Handle;
 use crate::responder::Outcome;
-use crate::wire::{Header, Packet};
+use crate::wire::{Header, Host, Packet};
 use flitwire_verbs_sys::ibv_sge;
 use std::time::{Duration, Instant};
 use zerocopy::TryFromBytes;
@@ -79,7 +79,9 @@ impl Work {
 impl Adapter {
     pub fn transmit(&mut self, work: Work) {
         let (Some(pair), Some(to)) = (self.queue_pairs.living.get(&work.queue_pair), work.destination) else { return };
-        let Some(address) = self.addresses.living.get(&to.address) else { return self.fail(work, Outcome::Flushed) };
+        let Some(address) = self.addresses.living.get(&to.address).filter(|_| !pair.is_stopped) else {
+            return self.fail(work, Outcome::Flushed);
+        };
         let Ok(payload) = work.payload(&self.regions, pair.domain) else {
             return self.fail(work, Outcome::BadLocalKey);
         };
@@ -122,11 +124,15 @@ impl Adapter {
             }
         }
         if !ended.is_empty() {
-            for (number, (host, work)) in std::mem::take(&mut self.unanswered) {
-                match ended.contains(&host) {
-                    true => self.fail(work, Outcome::Unresponsive),
-                    false => _ = self.unanswered.insert(number, (host, work)),
-                }
+            self.fail_unanswered(Outcome::Unresponsive, |host, _| ended.contains(&host));
+        }
+    }
+
+    pub fn fail_unanswered(&mut self, outcome: Outcome, is_chosen: impl Fn(Host, &Work) -> bool) {
+        for (number, (host, work)) in std::mem::take(&mut self.unanswered) {
+            match is_chosen(host, &work) {
+                true => self.fail(work, outcome),
+                false => _ = self.unanswered.insert(number, (host, work)),
             }
         }
     }
@@ -142,7 +148,7 @@ impl Adapter {
         self.finish(work, outcome, answer.payload);
     }
 
-    fn fail(&mut self, work: Work, outcome: Outcome) {
+    pub fn fail(&mut self, work: Work, outcome: Outcome) {
         self.finish(work, outcome, Vec::new());
     }
 

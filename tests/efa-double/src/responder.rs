@@ -59,7 +59,9 @@ impl Adapter {
     fn serve(&mut self, Packet { header, payload }: Packet) -> Result<Vec<u8>, Outcome> {
         let wanted = (header.target, header.target_queue, header.qkey, header.is_reliable != 0);
         let found = self.queue_pairs.living.iter().find(|(_, pair)| {
-            (pair.gid, pair.number, pair.qkey, pair.is_reliable) == wanted && pair.state >= IBV_QPS_RTR
+            (pair.gid, pair.number, pair.qkey, pair.is_reliable) == wanted
+                && pair.state >= IBV_QPS_RTR
+                && !pair.is_stopped
         });
         let (handle, domain) = found.map(|(&handle, pair)| (handle, pair.domain)).ok_or(Outcome::NoSuchQueuePair)?;
         let address_number = self.address_number(domain, header.source);

@@ -43,19 +43,17 @@ breaches! {
         it.set(0, 1);
         it.next()
     };
-    a_registration_of_memory_that_was_mapped_anew, "stale", |it| {
-        map(it.memory);
-        it.send_bytes(it.itself(), 1)
-    };
-    the_same_after_the_new_memory_is_registered, "stale", |it| {
-        map(it.memory);
-        it.expose(0);
-        it.send_bytes(it.itself(), 1)
-    };
     a_queue_that_overflows, "room for every completion", |it| {
         (0..DEPTH).for_each(|_| it.receive(100, 1));
         it.send_bytes(it.itself(), DEPTH);
         std::thread::sleep(std::time::Duration::from_secs(30))
+    };
+    a_completion_polled_after_a_reset, "before it is reset", |it| {
+        it.receive(0, 1);
+        for qp_state in [IBV_QPS_ERR, IBV_QPS_RESET] {
+            unsafe { ibv_modify_qp(it.pair, &mut ibv_qp_attr { qp_state, ..std::mem::zeroed() }, IBV_QP_STATE as i32) };
+        }
+        it.next()
     };
     a_use_after_destruction, "only while it exists", |it| {
         ibv_destroy_qp(it.pair);
@@ -86,4 +84,18 @@ fn remote_rights_without_the_capability() {
 #[test]
 fn a_retry_count_without_the_capability() {
     breaks("rnr_retry=0", "RNR retry count is set only", || _ = Station::new(IBV_QPT_DRIVER, 0, Some(3)));
+}
+
+#[test]
+fn a_registration_of_memory_that_was_mapped_anew_and_registered_again() {
+    let policy = unsafe { libc::syscall(libc::SYS_get_mempolicy, 0usize, 0usize, 0usize, 0usize, 0usize) };
+    if policy != 0 {
+        return eprintln!("skipped: the double cannot tell without NUMA policies, which this system denies");
+    }
+    breaks("", "stale", || {
+        let it = Station::srd();
+        map(it.memory);
+        it.expose(0);
+        it.send_bytes(it.itself(), 1);
+    });
 }
