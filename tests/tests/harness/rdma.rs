@@ -1,11 +1,13 @@
-//! Ways over RDMA devices.
+//! Ways over RDMA devices. `FLITWIRE_RDMA_DEVICE` chooses among several.
 
-use super::pair::Way;
+use super::pair::{Frames, Way};
+use super::traffic::udp;
+use flitwire::{Remote, Route};
 
 pub fn verbs() -> Way {
-    unimplemented!("there is no such device yet")
+    Way::new(udp().remote(Remote::Verbs), Route::Remote)
 }
 
 pub fn efa() -> Way {
-    unimplemented!("there is no such device yet")
+    Way { frames: Frames::Unordered, ..Way::new(udp().remote(Remote::Efa), Route::Remote) }
 }
