@@ -1,6 +1,7 @@
 //! Why a request was refused, and why an operation that was accepted failed.
 
 use core::fmt;
+use flitwire_pkt::frame::Reason;
 
 /// Why a request was refused. Nothing was sent, posted or lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +107,17 @@ pub enum Cause {
     Removed,
     #[error("the system refused the memory or descriptors for a connection (OS error {0})")]
     System(i32),
+}
+
+impl From<Reason> for Cause {
+    fn from(reason: Reason) -> Self {
+        match reason {
+            Reason::CLOSED => Self::Left,
+            Reason::FULL => Self::Full,
+            Reason::VERSION => Self::Version,
+            _ => Self::Gone,
+        }
+    }
 }
 
 /// Why an operation did not do all that was asked.

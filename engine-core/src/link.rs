@@ -173,6 +173,14 @@ pub trait Handler {
     /// Several records from `peer`, end to end, up to any padding. They are in memory that the peer cannot change.
     fn records(&mut self, peer: Slot, records: &[u8]);
 
+    /// Where the rest of the body that is arriving from `peer` belongs, if the link may put it there itself.
+    fn landing(&mut self, _peer: Slot) -> Option<&mut [u8]> {
+        None
+    }
+
+    /// Stands for a [`Head::MORE`] whose `count` bytes the link has just put at the start of that place.
+    fn landed(&mut self, _peer: Slot, _count: usize) {}
+
     /// The slot for a peer that has proved the secret; `None` if there is no room for it.
     fn admit(&mut self, address: &Address) -> Option<Slot>;
 

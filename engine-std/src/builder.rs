@@ -1,5 +1,6 @@
 //! Chooses an endpoint's settings and opens it.
 
+use crate::devices::Device;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, SendOptions, Service};
@@ -161,14 +162,14 @@ impl Builder {
         }
         let settings = self.settings.resolved()?;
         let bind = named_bind(&settings)?;
-        let (drivers, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(random()?)?);
-        let mut drivers = drivers.into_iter();
-        (0..count as u16).map(|context| identity.open(&settings, context, drivers.next())).collect()
+        let (devices, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(random()?)?);
+        let mut devices = devices.into_iter();
+        (0..count as u16).map(|context| identity.open(&settings, context, devices.next())).collect()
     }
 
     /// Opens an endpoint on a network device of your own, in place of [`remote`](Self::remote).
     pub fn open_on(self, driver: impl Driver) -> Result<Endpoint, Error> {
-        Identity::new(random()?)?.open(&self.settings.resolved()?, 0, Some(AnyDriver::new(driver)))
+        Identity::new(random()?)?.open(&self.settings.resolved()?, 0, Some(Device::Frames(AnyDriver::new(driver))))
     }
 
     /// Opens an endpoint at `host_port` that anyone who knows `secret` can [`connect`](Self::connect) to. It learns
@@ -236,7 +237,7 @@ impl Identity {
         Ok(Self { instance: Instance(random()?.derive("instance", &[])), secret })
     }
 
-    fn open(&self, settings: &Settings, context: u16, driver: Option<AnyDriver>) -> Result<Endpoint, Error> {
+    fn open(&self, settings: &Settings, context: u16, device: Option<Device>) -> Result<Endpoint, Error> {
         let host = (settings.local == Local::Shm).then(shm::host_id);
         let address = Address {
             instance: self.instance,
@@ -245,14 +246,14 @@ impl Identity {
             host: host
                 .transpose()
                 .map_err(Error::cannot("identify this host from /proc, which shared memory needs"))?,
-            locator: driver.as_ref().map(|driver| driver.advertised()),
-            medium: driver.as_ref().map(|driver| driver.medium()).unwrap_or_default(),
+            locator: device.as_ref().map(Device::advertised),
+            medium: device.as_ref().map(Device::medium).unwrap_or_default(),
         };
         let shm = address.host.map(|_| Shm::open(&address, settings.huge_pages, settings.cross_memory));
         let shm = shm.transpose().map_err(Error::cannot("set up shared memory"))?;
         let peer_timeout = settings.peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX);
         let options = Options { peer_timeout, ..Options::new(random()?) };
-        let mut engine = Placed::new(&settings.limits, &address, shm, driver, options)?;
+        let mut engine = Placed::new(&settings.limits, &address, shm, device, options)?;
         engine.configure(settings.service, settings.defaults);
         Ok(Endpoint::new(engine, settings.clone()))
     }

@@ -23,6 +23,7 @@ mod error;
 mod interface;
 mod placed;
 pub mod poll_thread;
+mod remote_link;
 mod request;
 mod settings;
 mod sharing;

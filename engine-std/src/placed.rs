@@ -2,19 +2,21 @@
 #![allow(unsafe_code)]
 
 use crate::clock::Monotonic;
+use crate::devices::Device;
+use crate::remote_link::{FrameLink, RemoteLink};
 use crate::{Buffer, Error};
 use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
+use flitwire_drivers::Lease;
 use flitwire_drivers::shm::Shm;
-use flitwire_drivers::{AnyDriver, Lease};
+use flitwire_drivers::tcp::Tcp;
 use flitwire_hugepages::Reservation;
-use flitwire_pkt::Address;
+use flitwire_pkt::{Address, Locator, Secret};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 
-type Remote = Network<'static, AnyDriver, Monotonic>;
-type Engine = flitwire_core::Engine<'static, Shm, Remote, Buffer>;
+type Engine = flitwire_core::Engine<'static, Shm, RemoteLink, Buffer>;
 
 /// Derefs to the engine. It is private, and nothing here moves the engine out or exchanges it for another.
 pub(crate) struct Placed {
@@ -29,18 +31,29 @@ impl Placed {
         limits: &Limits,
         own: &Address,
         shm: Option<Shm>,
-        driver: Option<AnyDriver>,
+        device: Option<Device>,
         options: Options,
     ) -> Result<Self, Error> {
-        let for_network =
-            driver.as_ref().map_or(Ok(0), |driver| Remote::memory_needed(limits, own, options, driver))?;
+        let for_network = match &device {
+            Some(Device::Frames(driver)) => FrameLink::memory_needed(limits, own, options, driver)?,
+            Some(Device::Streams(_)) | None => 0,
+        };
         let size = Engine::memory_needed(limits, own)? + for_network;
         let action = format!("reserve {} MiB of address space; lower limits need less", size >> 20);
         let tables = Reservation::new(size).map_err(Error::cannot(action))?;
         // SAFETY: only the engine uses the reservation, and it is dropped first, here or in `drop`.
         let arena = &mut Arena::new(unsafe { std::slice::from_raw_parts_mut(tables.as_ptr().as_ptr().cast(), size) });
-        let network = driver.map(|driver| Network::new(arena, limits, own, options, driver, Monotonic)).transpose()?;
-        let engine = ManuallyDrop::new(Engine::new(arena, limits, own, shm, network)?);
+        let remote = match device {
+            Some(Device::Frames(driver)) => {
+                Some(RemoteLink::Frames(Network::new(arena, limits, own, options, driver, Monotonic)?))
+            }
+            Some(Device::Streams(listener)) => {
+                let tcp = Tcp::new(listener, own, options.entropy, options.peer_timeout);
+                Some(RemoteLink::Streams(tcp.map_err(Error::cannot("set up TCP"))?))
+            }
+            None => None,
+        };
+        let engine = ManuallyDrop::new(Engine::new(arena, limits, own, shm, remote)?);
         Ok(Self { engine, _tables: tables, process: std::process::id() })
     }
 
@@ -53,9 +66,15 @@ impl Placed {
     /// Lets the network device keep `bytes` registered for as long as `owner` lives.
     pub fn keep(&mut self, bytes: Range<usize>, owner: &Arc<impl Send + Sync + 'static>) {
         // SAFETY: this only adds to what the device knows.
-        if let Some(network) = unsafe { self.engine.remote_mut() } {
+        if let Some(RemoteLink::Frames(network)) = unsafe { self.engine.remote_mut() } {
             network.device_mut().keep(bytes, Arc::downgrade(owner) as Lease);
         }
+    }
+
+    /// The address of the listener at `locator`, once it has shown that it knows `secret`. Ask between polls.
+    pub fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
+        // SAFETY: a lookup touches no peer's connection.
+        unsafe { self.engine.remote_mut() }?.look_up(locator, secret)
     }
 
     /// Whether this is a copy in a forked child, whose connections are really its parent's.

@@ -2,6 +2,7 @@
 //! program that asks for the one descriptor has its sockets in an epoll set, which slows each arrival.
 
 use crate::placed::Placed;
+use crate::remote_link::RemoteLink;
 use flitwire_drivers::shm::Shm;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 use rustix::io::Errno;
@@ -44,7 +45,7 @@ pub(crate) struct Sources<'a>([Option<BorrowedFd<'a>>; SOURCES]);
 
 impl<'a> Sources<'a> {
     pub fn of(engine: &'a Placed) -> Self {
-        let [first, second] = engine.remote().map_or([None; 2], |network| network.device().signals());
+        let [first, second] = engine.remote().map_or([None; 2], RemoteLink::signals);
         Self([engine.local().map(Shm::signal), first, second, None])
     }
 

@@ -10,6 +10,7 @@ pub mod handshake;
 mod locator;
 pub mod record;
 mod secret;
+pub mod stream;
 
 pub use address::{Address, AddressError, HostId, Instance};
 pub use locator::{Locator, Medium};

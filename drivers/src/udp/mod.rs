@@ -5,6 +5,7 @@ mod route;
 mod segmented;
 mod sockets;
 
+pub(crate) use route::path_to;
 pub use route::source_for;
 
 use crate::{Driver, Signals};
@@ -12,7 +13,6 @@ use flitwire_core::link::NAP;
 use flitwire_core::network::{Capabilities, Delivery, Device, Nanos};
 use flitwire_hugepages::{Policy, PrivateRegion};
 use flitwire_pkt::{Locator, frame};
-use route::path_to;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
 use sockets::Sockets;

@@ -21,7 +21,8 @@ const FIRST_PATIENCE: Nanos = 2_000_000;
 /// Short enough that a peer which starts late is soon found.
 const LONGEST_PATIENCE: Nanos = 100_000_000;
 
-pub(super) fn more_patient(patience: Nanos) -> Nanos {
+/// How long to wait before asking again, after a wait of `patience`; the first time, that is zero.
+pub fn more_patient(patience: Nanos) -> Nanos {
     (patience * 2).clamp(FIRST_PATIENCE, LONGEST_PATIENCE)
 }
 

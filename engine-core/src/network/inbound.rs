@@ -148,10 +148,5 @@ impl Connections<'_> {
 }
 
 fn cause_of(reset: &[u8]) -> Cause {
-    match reset.first().copied().map(Reason) {
-        Some(Reason::CLOSED) => Cause::Left,
-        Some(Reason::FULL) => Cause::Full,
-        Some(Reason::VERSION) => Cause::Version,
-        _ => Cause::Gone,
-    }
+    reset.first().copied().map_or(Reason::UNKNOWN, Reason).into()
 }

@@ -16,6 +16,7 @@ mod timers;
 
 pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
+pub use handshake::more_patient;
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
 use crate::link::{CopyWay, Ending, Pull, Pulled};
@@ -38,13 +39,13 @@ const ACK_DELAY: Nanos = 100_000;
 /// The most bytes that may be on their way to one peer.
 const MOST_IN_FLIGHT: u32 = 2 << 20;
 /// Longer messages wait for their receive rather than take up the receiver's credit.
-const EAGER_LIMIT: usize = 256 << 10;
+pub const EAGER_LIMIT: usize = 256 << 10;
 /// How long after its last frame the link still counts as busy.
-const BUSY_FOR: Nanos = 10_000_000;
+pub const BUSY_FOR: Nanos = 10_000_000;
 /// A reset is never acknowledged, so a close is said this many times.
 const FAREWELLS: usize = 3;
 /// How often a peer that the engine is waiting for is asked whether it is still there.
-pub(crate) const CHECK_EVERY: Nanos = 250_000_000;
+pub const CHECK_EVERY: Nanos = 250_000_000;
 
 const SCRATCH: usize = Header::SIZE + Head::SIZE + INJECT_LIMIT;
 
@@ -213,7 +214,8 @@ impl<'m, D: Device, C: Clock> Network<'m, D, C> {
         &mut self.device
     }
 
-    pub(crate) fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
+    /// As [`Engine::look_up`](crate::Engine::look_up).
+    pub fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         self.activity = Activity::Busy;
         self.connections.look_up(&mut self.device, locator, secret, self.clock.now())
     }

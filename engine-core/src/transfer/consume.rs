@@ -86,6 +86,14 @@ impl<B: Buffer, F: FnMut(Arrival, Body)> Handler for Consumer<'_, '_, B, F> {
         }
     }
 
+    fn landing(&mut self, peer: Slot) -> Option<&mut [u8]> {
+        self.transfers.landing(peer)
+    }
+
+    fn landed(&mut self, peer: Slot, count: usize) {
+        self.transfers.landed(peer, count);
+    }
+
     fn admit(&mut self, address: &Address) -> Option<Slot> {
         self.transfers.admit(address)
     }

@@ -14,6 +14,7 @@ mod exposure;
 mod express;
 mod gather;
 mod inject;
+mod landing;
 mod membership;
 mod multi_receive;
 mod operation;
@@ -245,6 +246,14 @@ impl<B: Buffer> Handler for Transfers<'_, B> {
             self.any_record(peer, head, body);
             records = rest;
         }
+    }
+
+    fn landing(&mut self, peer: Slot) -> Option<&mut [u8]> {
+        self.landing_for(peer)
+    }
+
+    fn landed(&mut self, peer: Slot, count: usize) {
+        self.count_landed(peer, count);
     }
 
     fn admit(&mut self, address: &Address) -> Option<Slot> {

@@ -66,8 +66,7 @@ impl Endpoint {
 
     /// Where the network device is bound, with the port that it really got; `None` if it has no ports.
     pub fn socket_address(&self) -> Option<SocketAddr> {
-        let device = self.engine.remote()?.device();
-        device.medium().is_ip().then(|| device.locator().into())
+        self.engine.remote().filter(|_| self.engine.address().medium.is_ip()).map(|link| link.locator().into())
     }
 
     /// The network device that the settings chose.
@@ -114,12 +113,12 @@ impl Endpoint {
     }
 
     fn check_route(&self, to: Locator) -> Result<(), Error> {
-        let device = self.engine.remote().ok_or(flitwire_core::Error::NoRoute)?.device();
-        device.check_route(&to).map_err(|error| {
-            if !device.medium().is_ip() {
+        let link = self.engine.remote().ok_or(flitwire_core::Error::NoRoute)?;
+        link.check_route(&to).map_err(|error| {
+            if !self.engine.address().medium.is_ip() {
                 return Error::NoRoute(format!("the peer cannot be reached: {error}").into());
             }
-            let (from, to) = (SocketAddr::from(device.locator()).ip(), SocketAddr::from(to));
+            let (from, to) = (SocketAddr::from(link.locator()).ip(), SocketAddr::from(to));
             let cure = "`bind` or FLITWIRE_BIND chooses the interface";
             Error::NoRoute(format!("{to} cannot be reached from {from} ({error}); {cure}").into())
         })

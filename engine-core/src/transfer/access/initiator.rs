@@ -5,6 +5,7 @@ use super::{INLINE, OUTCOMES, Paging, Part, Request, UNDONE, Verb, WINDOW};
 use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::memory::{Index, List, copy, prefetch};
 use crate::transfer::gather::write_prefix;
+use crate::transfer::landing::Cursor;
 use crate::transfer::operation::Stage;
 use crate::transfer::{Inbound, Session, Transfers};
 use crate::{Buffer, Denial, Failure, Place, layout};
@@ -195,6 +196,18 @@ impl<B: Buffer> Transfers<'_, B> {
         self.peers[peer].state.inbound = Inbound::Fetched;
         let index = self.oldest_access(peer)?;
         self.take_fetched(index, body).map(drop)
+    }
+
+    /// Where that body belongs.
+    pub(in crate::transfer) fn fetched_cursor(&mut self, peer: Slot) -> Option<Cursor<'_>> {
+        let index = self.oldest_access(peer)?;
+        let (access, buffer) = self.operations.access_and_buffer(index);
+        let (request, local) = access.step(buffer, access.answered);
+        let target = match local {
+            Some(local) => self.regions.pinned(local, request.length),
+            None => buffer,
+        };
+        Some((target.get_mut(..request.fetched())?, &mut access.fetched))
     }
 
     /// An `ANSWER` record.

@@ -8,6 +8,7 @@ use super::{INLINE, OUTCOMES, Part, Request, UNDONE, Verb, WINDOW};
 use crate::link::{Link, Portion, PullTarget, Slot, UNCUT};
 use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
 use crate::regions::Regions;
+use crate::transfer::landing::Cursor;
 use crate::transfer::operation::Operation;
 use crate::transfer::{Inbound, Transfers};
 use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Sharing, Token};
@@ -122,6 +123,15 @@ impl<B: Buffer> Transfers<'_, B> {
             prefetch::page(page, request.length, moved, body.len());
         }
         self.take_given(peer, index, request, body)
+    }
+
+    /// Where that body belongs, if it is for a write that is still allowed.
+    pub(in crate::transfer) fn put_cursor(&mut self, peer: Slot) -> Option<Cursor<'_>> {
+        let Answer { request, outcome, moved, .. } =
+            &mut self.answers.answers[self.peers[peer].state.answering.filling?];
+        (outcome.is_ok() && request.verb == Verb::Write && request.part != Part::Exposed).then_some(())?;
+        let target = self.regions.bytes(request.place, request.span(), Some(request.rights())).ok()?;
+        Some((target.get_mut(..request.given())?, moved))
     }
 
     /// The next bytes given with a request. That is passed in, since reading back what was just stored would stall.

@@ -1,0 +1,123 @@
+//! The link to peers on other hosts, of whichever kind the settings chose.
+#![allow(unsafe_code)]
+
+use crate::clock::Monotonic;
+use flitwire_core::link::{Activity, CopyWay, Ending, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled};
+use flitwire_core::link::{Slot, Window};
+use flitwire_core::network::Network;
+use flitwire_core::{Cause, RemoteKey, Statistics};
+use flitwire_drivers::tcp::Tcp;
+use flitwire_drivers::{AnyDriver, Signals};
+use flitwire_pkt::record::{Exposure, Head};
+use flitwire_pkt::{Address, Locator, Secret};
+use std::io;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub(crate) type FrameLink = Network<'static, AnyDriver, Monotonic>;
+
+/// One type for both, so that the engine's protocols are compiled once for all networks.
+#[expect(clippy::large_enum_variant, reason = "an endpoint has one, and reaches it on its fast path")]
+pub(crate) enum RemoteLink {
+    Frames(FrameLink),
+    Streams(Tcp),
+}
+
+macro_rules! either {
+    ($link:expr, |$each:ident| $body:expr) => {
+        match $link {
+            RemoteLink::Frames($each) => $body,
+            RemoteLink::Streams($each) => $body,
+        }
+    };
+}
+
+impl RemoteLink {
+    /// Where it is bound.
+    pub fn locator(&self) -> Locator {
+        match self {
+            Self::Frames(network) => network.device().locator(),
+            Self::Streams(tcp) => tcp.listener().locator(),
+        }
+    }
+
+    /// Fails, with the reason, if nothing could ever get to `to`.
+    pub fn check_route(&self, to: &Locator) -> io::Result<()> {
+        match self {
+            Self::Frames(network) => network.device().check_route(to),
+            Self::Streams(tcp) => tcp.listener().check_route(to),
+        }
+    }
+
+    /// What a sleeping endpoint waits on.
+    pub fn signals(&self) -> Signals<'_> {
+        match self {
+            Self::Frames(network) => network.device().signals(),
+            Self::Streams(tcp) => [Some(tcp.signal()), None],
+        }
+    }
+
+    /// The address of the listener at `locator`, once it has answered.
+    pub fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
+        either!(self, |link| link.look_up(locator, secret))
+    }
+}
+
+/// Writes methods that pass their arguments on. `self` has to come from the caller, or the body could not name it.
+macro_rules! forward {
+    ($(unsafe fn $name:ident(&mut $this:ident $(, $argument:ident: $type:ty)*) -> $result:ty;)+) => {$(
+        unsafe fn $name(&mut $this $(, $argument: $type)*) -> $result {
+            // SAFETY: the caller's promise is passed on with the call.
+            either!($this, |link| unsafe { link.$name($($argument),*) })
+        }
+    )+};
+    ($($(#[$hint:meta])* fn $name:ident(&$($this:ident)+ $(, $argument:ident: $type:ty)*) $(-> $result:ty)?;)+) => {$(
+        $(#[$hint])*
+        fn $name(&$($this)+ $(, $argument: $type)*) $(-> $result)? {
+            either!(forward!(@receiver $($this)+), |link| link.$name($($argument),*))
+        }
+    )+};
+    (@receiver mut $this:ident) => { $this };
+    (@receiver $this:ident) => { $this };
+}
+
+/// A method that was left to its default here would never reach the links.
+#[deny(clippy::missing_trait_methods)]
+impl Link for RemoteLink {
+    const CONCEALS: bool = FrameLink::CONCEALS || Tcp::CONCEALS;
+
+    forward! {
+        fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause>;
+        fn disconnect(&mut self, peer: Slot) -> PullTarget;
+        #[inline(always)]
+        fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize>;
+        #[inline(always)]
+        fn write_at_once(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize>;
+        fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize>;
+        fn write_datagram(&mut self, peer: Slot, room: usize, fill: impl Fill) -> Option<usize>;
+        fn datagram_limit(&self, peer: Slot) -> usize;
+        fn flush(&mut self, peer: Slot);
+        #[inline(never)]
+        fn poll(&mut self, handler: &mut impl Handler);
+        fn tend(&mut self, handler: &mut impl Handler);
+        #[inline(always)]
+        fn activity(&self) -> Activity;
+        fn pulse(&self) -> u64;
+        fn arm(&mut self) -> Duration;
+        fn settle(&mut self, peer: Slot) -> bool;
+        fn check_on(&mut self, peer: Slot);
+        fn eager_limit(&self) -> usize;
+        fn prefers_offer(&self, message: &[u8]) -> bool;
+        fn conceal(&mut self, exposure: Exposure, ending: Ending);
+        fn lend(&mut self, peer: Slot, key: RemoteKey) -> Option<()>;
+        #[inline(always)]
+        fn window(&mut self, peer: Slot, key: RemoteKey) -> Option<Window<'_>>;
+        fn statistics(&self) -> Statistics;
+    }
+
+    forward! {
+        unsafe fn expose(&mut self, peer: Slot, bytes: &mut [u8], way: CopyWay) -> Exposure;
+        unsafe fn pull(&mut self, peer: Slot, pull: Pull, target: &mut [u8]) -> Pulled;
+        unsafe fn copy(&mut self, peer: Slot, way: CopyWay, remote: Exposure, local: &mut [u8]) -> Pulled;
+    }
+}
