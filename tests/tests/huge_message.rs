@@ -44,3 +44,9 @@ fn over_shm_without_cross_memory() {
 fn over_udp() {
     arrives_whole(Way::udp());
 }
+
+#[test]
+#[ignore = "needs 9 GiB of memory"]
+fn over_tcp() {
+    arrives_whole(Way::tcp());
+}

@@ -352,7 +352,7 @@ fn unread_notices_hold_the_writer_back_and_none_is_lost() {
 
 #[test]
 fn a_sleeping_thread_tells_of_a_peer_that_leaves() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut threads = Threads::new(&way);
         let (mut sender, peer, mut receiver) = threads.clients();
         sender.inject(peer, Tag(0), b"").unwrap();

@@ -105,6 +105,11 @@ fn remote_messages() {
     allocates_nothing(Way::udp(), &[8, 4 * KIB, 64 * KIB, MIB]);
 }
 
+#[test]
+fn messages_over_tcp() {
+    allocates_nothing(Way::tcp(), &[8, 4 * KIB, 20 * KIB, 64 * KIB, MIB]);
+}
+
 /// One of each kind of operation, with buffers that are used again in each round.
 struct Workload {
     pair: Pair,
@@ -196,7 +201,7 @@ impl Workload {
 
 #[test]
 fn no_kind_of_operation_allocates_and_nor_does_sleeping() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         for service in [Service::Reliable, Service::Datagrams] {
             let mut workload = Workload::new(way.clone(), service);
             workload.warm_up();

@@ -256,7 +256,7 @@ async fn closing_ends_every_wait(Ends { sender, peer, .. }: Ends) {
 #[test]
 fn closing_delivers_what_was_sent_while_other_tasks_run() {
     run(&one_thread(), async {
-        for way in [Way::shm(), Way::udp()] {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
             let Ends { sender, peer, receiver } = Ends::new(&Way { builder: way.builder.linger(PATIENCE), ..way });
             let send = sender.send(peer, Tag(0), message(MIB, 1));
             let late = async {
@@ -273,7 +273,7 @@ fn closing_delivers_what_was_sent_while_other_tasks_run() {
 #[test]
 fn a_peer_joins_and_leaves_with_its_last_handle() {
     run(&one_thread(), async {
-        for way in [Way::shm(), Way::udp()] {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
             let Ends { sender, peer, receiver } = Ends::new(&way);
             assert!(timeout(Duration::from_millis(2), receiver.event()).await.is_err());
             sender.send(peer, Tag(0), "").await.result.unwrap();

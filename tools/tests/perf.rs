@@ -21,7 +21,7 @@ const TESTS: [(&str, &str); 9] = [
     ("write", "ns"),
     ("fetch-add", "ns"),
 ];
-const DEVICES: [&str; 2] = ["shm", "udp"];
+const DEVICES: [&str; 3] = ["shm", "udp", "tcp"];
 
 /// Every run spins on the same two cores, so runs side by side would only slow each other.
 fn take_cores() -> MutexGuard<'static, ()> {
@@ -208,7 +208,7 @@ fn one_core_is_enough() {
 #[test]
 fn the_sides_meet_in_either_order() {
     let _cores = take_cores();
-    for (option, device) in [("", "shm"), ("--device udp", "udp")] {
+    for (option, device) in [("", "shm"), ("--device udp", "udp"), ("--device tcp", "tcp")] {
         for listener_first in [true, false] {
             let port = free_port();
             let listen =

@@ -72,7 +72,7 @@ fn a_truncated_message_leaves_the_next_engine_buffer_alone() {
 
 #[test]
 fn an_engine_buffer_travels_by_any_endpoint_and_route() {
-    for builder in [shm(), udp()] {
+    for builder in [shm(), udp(), tcp()] {
         let [mut owner, mut sender, mut receiver] = [(); 3].map(|()| builder.clone().open().unwrap());
         let (mut source, target) = (owner.alloc(MIB).unwrap(), owner.alloc(MIB).unwrap());
         fill(&mut source, 1);

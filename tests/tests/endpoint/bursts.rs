@@ -144,6 +144,11 @@ fn mixed_runs_keep_their_order_over_udp() {
     mixed_runs(Way::udp());
 }
 
+#[test]
+fn mixed_runs_keep_their_order_over_tcp() {
+    mixed_runs(Way::tcp());
+}
+
 /// Lets completions pile up, and then takes `count` of them.
 fn all_completions(pair: &mut Pair, count: usize) -> Vec<Completion> {
     let mut completions = Vec::new();
@@ -157,7 +162,7 @@ fn all_completions(pair: &mut Pair, count: usize) -> Vec<Completion> {
 
 #[test]
 fn receives_and_completions_keep_their_order_past_the_express_queues() {
-    for way in [Way::shm(), Way::udp(), Way::own()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp(), Way::own()] {
         let mut pair = Pair::new(way);
         pair.let_arrive();
         for count in [255, 256, 257, 1000, 3] {

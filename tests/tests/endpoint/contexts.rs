@@ -6,7 +6,7 @@ use std::thread;
 
 #[test]
 fn each_context_talks_with_each_of_a_peers_and_of_its_own() {
-    for (builder, route) in [(shm(), Route::Local), (udp(), Route::Remote)] {
+    for (builder, route) in [(shm(), Route::Local), (udp(), Route::Remote), (tcp(), Route::Remote)] {
         let sides = [(); 2].map(|()| builder.clone().linger(PATIENCE).open_contexts(2).unwrap());
         // Any one context's address leads to the others.
         let known: [Address; 2] = [0, 1].map(|side| sides[side][side].address().to_string().parse().unwrap());
@@ -26,7 +26,7 @@ fn each_context_talks_with_each_of_a_peers_and_of_its_own() {
 
 #[test]
 fn a_context_that_is_not_there_fails_and_leaves_the_others() {
-    for builder in [shm(), udp()] {
+    for builder in [shm(), udp(), tcp()] {
         let (mut contexts, mut caller) = (builder.clone().open_contexts(2).unwrap(), builder.open().unwrap());
         let address = contexts.pop().unwrap().address();
         let gone = caller.insert(&address).unwrap();

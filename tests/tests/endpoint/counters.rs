@@ -75,7 +75,7 @@ fn retried_injects_count_once(way: Way) {
 
 #[test]
 fn sends_to_a_lost_peer_are_errors_that_end_a_wait() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut pair = Pair::new(way);
         (0..3).for_each(|seed| pair.send(Tag(0), MIB, seed));
         pair.let_arrive();

@@ -67,6 +67,11 @@ fn a_hub_serves_a_crowd_over_udp() {
 }
 
 #[test]
+fn a_hub_serves_a_crowd_over_tcp() {
+    crowd(Way::tcp());
+}
+
+#[test]
 fn one_endpoint_has_local_and_remote_peers() {
     let mut hub = shm().open().unwrap();
     let mut spokes = [shm(), udp(), shm(), udp()].map(|builder| builder.open().unwrap());
@@ -92,14 +97,15 @@ fn a_ring_that_has_been_quiet_is_read_at_the_next_poll() {
 
 #[test]
 fn a_long_message_and_a_flood_of_injects_share_a_link() {
-    for way in [Way::shm_without_cross_memory(), Way::udp()] {
+    // A TCP socket takes more in each round.
+    for (way, length) in [(Way::shm_without_cross_memory(), 8 * MIB), (Way::udp(), 8 * MIB), (Way::tcp(), 32 * MIB)] {
         let mut pair = Pair::new(way);
         for _ in 0..2 {
             pair.let_arrive();
             pair.turn();
         }
-        pair.receive(Filter::any_tag(), 8 * MIB, 1);
-        pair.send(Tag(0), 8 * MIB, 1);
+        pair.receive(Filter::any_tag(), length, 1);
+        pair.send(Tag(0), length, 1);
         let mut rounds_with_injects = 0;
         let long = (0..2000).find_map(|_| {
             let injected = std::iter::from_fn(|| pair.try_inject(Label::Untagged, &[0; KIB]).then_some(())).count();
@@ -112,7 +118,7 @@ fn a_long_message_and_a_flood_of_injects_share_a_link() {
             pair.sender().poll(drop);
             long
         });
-        assert_message(&long.expect("the long message was starved"), 8 * MIB, 1);
+        assert_message(&long.expect("the long message was starved"), length, 1);
         assert!(rounds_with_injects > 10, "the injects were starved");
     }
 }
@@ -159,4 +165,9 @@ fn two_processes_exchange_through_their_rings_alone() {
 #[test]
 fn two_processes_exchange_over_udp() {
     between_processes(Way::udp());
+}
+
+#[test]
+fn two_processes_exchange_over_tcp() {
+    between_processes(Way::tcp());
 }

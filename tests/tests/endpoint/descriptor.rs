@@ -75,7 +75,7 @@ impl EventLoop {
 
 fn for_each_setup(case: impl Fn(&mut Pair, &mut EventLoop)) {
     let engine_buffers = Way::shm().between(Memory::Engine, Memory::Engine);
-    for way in [Way::shm(), Way::shm_without_cross_memory(), engine_buffers, Way::udp(), Way::own()] {
+    for way in [Way::shm(), Way::shm_without_cross_memory(), engine_buffers, Way::udp(), Way::tcp(), Way::own()] {
         for trigger in TRIGGERS {
             let mut pair = Pair::new(way.clone().limited());
             let mut events = EventLoop::new(&mut pair.endpoints, trigger, way.route);
@@ -178,7 +178,9 @@ fn accesses_and_receipts_signal_both_sides() {
 
 #[test]
 fn a_new_peer_and_its_leaving_are_signalled() {
-    for (way, trigger) in [Way::shm(), Way::udp()].into_iter().flat_map(|way| TRIGGERS.map(|it| (way.clone(), it))) {
+    for (way, trigger) in
+        [Way::shm(), Way::udp(), Way::tcp()].into_iter().flat_map(|way| TRIGGERS.map(|it| (way.clone(), it)))
+    {
         let mut endpoints = vec![way.open(), way.open()];
         let mut events = EventLoop::new(&mut endpoints, trigger, way.route);
         endpoints[0].receive(Filter::any_tag(), [], Token(1)).unwrap();

@@ -16,7 +16,7 @@ fn next_event(endpoint: &mut Endpoint) -> PeerEvent {
 
 #[test]
 fn a_caller_joins_and_leaves_once_each() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let (mut server, mut caller) = (way.open(), way.open());
         let to_server = caller.insert(&server.address()).unwrap();
         let to_caller = pass(&mut caller, to_server, &mut server, 8);
@@ -35,7 +35,7 @@ fn a_caller_joins_and_leaves_once_each() {
 
 #[test]
 fn a_failure_comes_after_its_operations_have_ended() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut endpoint = way.open();
         let peer = endpoint.insert(&way.open().address()).unwrap();
         endpoint.send(peer, Tag(0), message(MIB, 0), Token(0)).unwrap();

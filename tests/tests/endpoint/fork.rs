@@ -31,7 +31,7 @@ fn fork_holder() {
 #[test]
 fn a_child_that_drops_its_copy_leaves_the_parent_alone() {
     alone(|| {
-        for way in [Way::shm(), Way::udp()] {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
             let mut pair = Pair::new(way);
             pair.send(Tag(0), MIB, 1);
             pair.let_arrive();

@@ -45,7 +45,7 @@ fn what_is_committed_arrives(way: Way) {
 
 #[test]
 fn committing_more_than_the_room_panics_and_sends_nothing() {
-    for way in [Way::shm(), Way::udp(), Way::own()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp(), Way::own()] {
         let mut pair = Pair::new(way);
         pair.let_arrive();
         let peer = pair.to_receiver;
@@ -136,7 +136,7 @@ fn a_consumed_message_gives_its_receipt(way: Way) {
 
 #[test]
 fn a_consumer_hears_of_its_peers_loss_after_its_messages() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut pair = Pair::new(way);
         (0..3).for_each(|seed| pair.send(Tag(seed), 8, seed));
         pair.let_arrive();

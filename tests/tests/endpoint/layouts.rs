@@ -288,7 +288,7 @@ fn a_huge_message_is_never_held_whole() {
         status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
     };
     alone(|| {
-        for way in [Way::shm(), Way::udp(), Way::own()] {
+        for way in [Way::shm(), Way::udp(), Way::tcp(), Way::own()] {
             let (mut pair, before) = (Pair::new(way), peak_kib());
             let sevens = Buffer::packed(LENGTH, |_, room| {
                 room.fill(7);

@@ -38,7 +38,7 @@ fn messages_outlive_a_sender_that_exits_before_the_receiver_has_polled() {
 
 #[test]
 fn dropping_an_endpoint_delivers_what_it_had_queued() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let (mut sender, mut receiver) = (way.builder.clone().linger(PATIENCE).open().unwrap(), way.open());
         let peer = sender.insert(&receiver.address()).unwrap();
         let sending = std::thread::spawn(move || {
@@ -67,7 +67,7 @@ fn close_reports_a_message_that_nobody_took() {
 
 #[test]
 fn either_side_can_remove_the_other_and_either_can_come_back() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let (mut first, mut second) = (way.open(), way.open());
         let mut to_second = first.insert(&second.address()).unwrap();
         let mut to_first = pass(&mut first, to_second, &mut second, 8);
@@ -104,7 +104,7 @@ fn a_peer_may_come_back_before_its_leaving_has_been_noticed() {
 
 #[test]
 fn callers_come_and_go_past_max_peers() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut server = way.builder.clone().max_peers(2).open().unwrap();
         for _ in 0..12 {
             let mut caller = way.open();
@@ -308,7 +308,7 @@ fn a_call_from_a_removed_peer_does_not_spoil_the_next_connection() {
 
 #[test]
 fn two_endpoints_that_keep_removing_each_other_never_mix_their_connections() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let (mut sides, mut random) = ([way.open(), way.open()], fastrand::Rng::with_seed(4));
         let addresses = [sides[1].address(), sides[0].address()];
         let (mut sends, mut received) = (0, 0);

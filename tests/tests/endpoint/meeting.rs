@@ -10,7 +10,7 @@ use std::time::Duration;
 
 #[test]
 fn a_printed_address_reaches_its_endpoint() {
-    for builder in [shm(), shm().remote(Remote::Off), udp(), udp().bind("::1")] {
+    for builder in [shm(), shm().remote(Remote::Off), udp(), udp().bind("::1"), tcp(), tcp().bind("::1")] {
         let [mut sender, mut receiver] = [(); 2].map(|()| builder.clone().open().unwrap());
         let address: Address = format!("  {}\r\n", receiver.address()).to_uppercase().parse().unwrap();
         assert_eq!(address, receiver.address());
@@ -22,9 +22,13 @@ fn a_printed_address_reaches_its_endpoint() {
 
 #[test]
 fn an_address_with_no_way_to_it_is_refused() {
-    for (near, far) in
-        [(shm().remote(Remote::Off), udp()), (udp(), shm().remote(Remote::Off)), (udp(), udp().bind("::1"))]
-    {
+    for (near, far) in [
+        (shm().remote(Remote::Off), udp()),
+        (udp(), shm().remote(Remote::Off)),
+        (udp(), udp().bind("::1")),
+        (tcp(), tcp().bind("::1")),
+        (udp(), tcp()),
+    ] {
         let refused = near.open().unwrap().insert(&far.open().unwrap().address());
         assert!(matches!(refused, Err(Error::NoRoute(_))), "{refused:?}");
     }
@@ -32,7 +36,7 @@ fn an_address_with_no_way_to_it_is_refused() {
 
 #[test]
 fn a_server_answers_a_sender_that_it_never_inserted() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let (mut client, mut server) = (way.open(), way.open());
         let to_server = client.insert(&server.address()).unwrap();
         let to_client = pass(&mut client, to_server, &mut server, 8);
@@ -43,7 +47,7 @@ fn a_server_answers_a_sender_that_it_never_inserted() {
 
 #[test]
 fn both_sides_may_send_first() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         for length in EACH_PROTOCOL {
             let mut pair = Pair::new(way.clone());
             for seed in 0..2 {

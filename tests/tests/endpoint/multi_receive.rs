@@ -106,7 +106,7 @@ fn a_silent_one_is_only_counted(way: Way) {
 #[test]
 fn it_ends_with_the_peer_that_it_names() {
     for (way, is_posted_first) in
-        [Way::shm(), Way::udp()].into_iter().flat_map(|way| [(way.clone(), true), (way, false)])
+        [Way::shm(), Way::udp(), Way::tcp()].into_iter().flat_map(|way| [(way.clone(), true), (way, false)])
     {
         let mut pair = Pair::new(way);
         let peer = pair.to_sender;
@@ -129,7 +129,7 @@ fn it_ends_with_the_peer_that_it_names() {
 
 #[test]
 fn a_full_table_of_operations_ends_it_early_and_loses_nothing() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut pair = pair_with(way, |builder| builder.max_operations(3));
         (0..9).for_each(|seed| pair.inject(Tag(0), &message(8, seed)));
         pair.let_arrive();

@@ -83,7 +83,7 @@ fn each_level_completes_at_its_point(way: Way) {
 
 #[test]
 fn a_message_reported_as_there_outlives_its_sender() {
-    for way in [Way::shm(), Way::shm_without_cross_memory(), Way::udp()] {
+    for way in [Way::shm(), Way::shm_without_cross_memory(), Way::udp(), Way::tcp()] {
         for (level, length) in [(Level::Received, 20 * KIB), (Level::Placed, 4 * MIB)] {
             let mut pair = Pair::new(way.clone());
             let receive =
@@ -118,7 +118,7 @@ fn injects_with_more_arrive_in_order(way: Way) {
 
 #[test]
 fn a_plain_inject_takes_the_waiting_ones_with_it() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut pair = Pair::new(way);
         pair.let_arrive();
         (0..9).for_each(|seed| inject_with(&mut pair, 8, seed, InjectOptions::default().more()));
@@ -132,7 +132,7 @@ fn a_plain_inject_takes_the_waiting_ones_with_it() {
 
 #[test]
 fn a_receiver_that_stops_at_its_completion_has_given_its_receipt() {
-    for way in [Way::shm_without_cross_memory(), Way::udp()] {
+    for way in [Way::shm_without_cross_memory(), Way::udp(), Way::tcp()] {
         let mut pair = Pair::new(way);
         // Lengths that end just as a ring or a window fills.
         for (level, length) in

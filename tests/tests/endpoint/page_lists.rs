@@ -100,7 +100,7 @@ fn a_list_keeps_its_local_region_open(way: Way) {
 #[test]
 fn a_list_ends_with_its_peer() {
     for (way, verb) in
-        [Way::shm(), Way::udp()].into_iter().flat_map(|way| [(way.clone(), Verb::Read), (way, Verb::Write)])
+        [Way::shm(), Way::udp(), Way::tcp()].into_iter().flat_map(|way| [(way.clone(), Verb::Read), (way, Verb::Write)])
     {
         let mut pair = Pair::new(way);
         pair.let_arrive();

@@ -221,7 +221,7 @@ fn an_atomic_that_makes_no_sense_is_handed_back() {
 
 #[test]
 fn accesses_end_when_their_peer_leaves() {
-    for way in [Way::shm(), Way::udp()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
         let mut pair = Pair::new(way);
         pair.let_arrive();
         let (key, to_sender) = (register(&mut pair, Buffer::zeroed(8), Rights::ReadWrite), pair.to_sender);

@@ -53,7 +53,7 @@ fn connections_leave_nothing_behind() {
     alone(|| {
         let at_start = holdings();
         // A busy UDP endpoint opens one more socket, once.
-        for (way, kept) in [(Way::shm(), 0), (Way::udp(), 2)] {
+        for (way, kept) in [(Way::shm(), 0), (Way::udp(), 2), (Way::tcp(), 0)] {
             let (mut server, mut regular) = (way.open(), way.open());
             let before = holdings();
             for round in 0..60 {
@@ -135,4 +135,9 @@ fn an_endpoint_with_one_local_peer_stays_under_16_mib() {
 #[test]
 fn an_endpoint_with_one_remote_peer_stays_under_16_mib() {
     stays_small(Way::udp());
+}
+
+#[test]
+fn an_endpoint_with_one_tcp_peer_stays_under_16_mib() {
+    stays_small(Way::tcp());
 }

@@ -84,7 +84,7 @@ fn a_wait_for_many_keeps_what_came_before_its_timeout() {
 
 #[test]
 fn a_sleeper_comes_back_for_a_layout_that_had_nothing() {
-    for way in [Way::shm(), Way::udp(), Way::own()] {
+    for way in [Way::shm(), Way::udp(), Way::tcp(), Way::own()] {
         let mut pair = Pair::new(way);
         pair.let_arrive();
         assert_seldom_stalls(10, |_| {
@@ -157,7 +157,7 @@ fn held_up(way: Way) -> Pair {
 #[test]
 fn an_idle_wait_takes_under_a_hundredth_of_a_core() {
     thread::scope(|scope| {
-        for way in [Way::shm(), Way::udp()] {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
             scope.spawn(move || {
                 let (route, mut pair) = (way.route, held_up(way));
                 let share = share_of_core(|| assert!(pair.sender().wait(Duration::from_secs(1)).is_err()));

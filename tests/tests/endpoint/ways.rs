@@ -14,6 +14,7 @@ macro_rules! over_each_way {
                 udp = Way::udp(),
                 udp_v6 = Way::udp_v6(),
                 udp_without_offload = Way::udp_without_offload(),
+                tcp = Way::tcp(),
                 simulated_lossy = Way::simulated_lossy(),
                 simulated_unordered = Way::simulated_unordered(),
                 own = Way::own(),

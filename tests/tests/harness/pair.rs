@@ -1,7 +1,7 @@
 //! A sender and a receiver that one thread drives, over any route.
 
 use super::simulated::SimulatedNetwork;
-use super::traffic::{fill, shm, udp, until};
+use super::traffic::{fill, shm, tcp, udp, until};
 use flitwire::{Buffer, Builder, Completion, CrossMemory, Direction, Endpoint, Error, Filter, Label, Offload, PeerId};
 use flitwire::{Route, Token};
 use std::sync::Arc;
@@ -71,6 +71,10 @@ impl Way {
 
     pub fn udp_without_offload() -> Self {
         Self::new(udp().offload(Offload::Off), Route::Remote)
+    }
+
+    pub fn tcp() -> Self {
+        Self::new(tcp(), Route::Remote)
     }
 
     pub fn simulated_lossy() -> Self {

@@ -19,6 +19,10 @@ pub fn udp() -> Builder {
     shm().local(Local::Off)
 }
 
+pub fn tcp() -> Builder {
+    udp().remote(flitwire::Remote::Tcp)
+}
+
 fn word(seed: u64, index: usize) -> [u8; 8] {
     let mixed = (seed << 40 ^ (index as u64 + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mixed ^ mixed >> 32).to_le_bytes()
