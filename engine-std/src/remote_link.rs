@@ -49,6 +49,14 @@ impl RemoteLink {
         }
     }
 
+    /// Fails, with the reason, once the device has broken down.
+    pub fn status(&self) -> io::Result<()> {
+        match self {
+            Self::Frames(network) => network.device().status(),
+            Self::Streams(_) => Ok(()),
+        }
+    }
+
     /// What a sleeping endpoint waits on.
     pub fn signals(&self) -> Signals<'_> {
         match self {

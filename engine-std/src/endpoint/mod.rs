@@ -7,6 +7,7 @@ mod waiting;
 
 use crate::clock::Ticker;
 use crate::placed::Placed;
+use crate::remote_link::RemoteLink;
 use crate::settings::Settings;
 use crate::sleep::Sleeper;
 use crate::{
@@ -186,7 +187,7 @@ impl Endpoint {
 
     /// Fails, with the reason, while the network device has stalled or stopped. Its peers then only seem silent.
     pub fn device_status(&self) -> Result<(), Error> {
-        let status = self.engine.remote().map_or(Ok(()), |network| network.device().status());
+        let status = self.engine.remote().map_or(Ok(()), RemoteLink::status);
         status.map_err(Error::cannot("use the network device"))
     }
 
