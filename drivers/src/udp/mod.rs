@@ -5,8 +5,8 @@ mod route;
 mod segmented;
 mod sockets;
 
-pub(crate) use route::path_to;
 pub use route::source_for;
+pub(crate) use route::{path_to, payload_within};
 
 use crate::{Driver, Signals};
 use flitwire_core::link::NAP;
@@ -68,6 +68,12 @@ impl Udp {
             bounced: Vec::new(),
             sockets,
         })
+    }
+
+    /// Does without a connected socket, so that the first of its signals is the only one.
+    pub(crate) fn with_one_socket(mut self) -> Self {
+        self.sockets.keep_to_one();
+        self
     }
 
     /// Sends up to `MOST_SEGMENTS` frames, and gives how many are gone.

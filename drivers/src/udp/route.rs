@@ -18,7 +18,12 @@ fn probe(mut from: SocketAddr, to: SocketAddr) -> io::Result<UdpSocket> {
 pub fn path_to(from: SocketAddr, to: SocketAddr) -> io::Result<usize> {
     let socket = probe(from, to)?;
     let mtu = if from.is_ipv4() { sockopt::ip_mtu(&socket)? } else { sockopt::ipv6_mtu(&socket)? };
-    Ok((mtu as usize).saturating_sub(if to.is_ipv4() { IPV4_AND_UDP_HEADERS } else { IPV6_AND_UDP_HEADERS }))
+    Ok(payload_within(mtu as usize, to.ip()))
+}
+
+/// The longest datagram to `to` that fits an IP packet of `mtu` bytes.
+pub fn payload_within(mtu: usize, to: IpAddr) -> usize {
+    mtu.saturating_sub(if to.is_ipv4() { IPV4_AND_UDP_HEADERS } else { IPV6_AND_UDP_HEADERS })
 }
 
 /// The local address that the kernel would send to `to` from, with port zero.

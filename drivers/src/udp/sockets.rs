@@ -47,6 +47,7 @@ pub(super) struct Sockets {
     pub main: Socket,
     /// It is never closed: a forked child's copy would go on taking the peer's datagrams.
     second: Option<Socket>,
+    second_is_allowed: bool,
     favourite: Option<Locator>,
     /// The peer of the last transmit, and how many in a row have gone to it.
     streak: (Locator, u32),
@@ -56,14 +57,18 @@ pub(super) struct Sockets {
 impl Sockets {
     pub fn bind(address: SocketAddr, offload: Offload) -> io::Result<Self> {
         let main = Socket::new(UdpSocket::bind(address)?, offload)?;
-        Ok(Self { main, second: None, favourite: None, streak: Default::default(), offload })
+        Ok(Self { main, second: None, second_is_allowed: true, favourite: None, streak: Default::default(), offload })
+    }
+
+    pub fn keep_to_one(&mut self) {
+        (self.second, self.second_is_allowed, self.favourite) = (None, false, None);
     }
 
     /// The socket to send to `to` on, and the address that it needs to be told.
     #[inline]
     pub fn for_sending(&mut self, to: &Locator) -> (&UdpSocket, Option<SocketAddr>) {
         self.streak = (*to, if self.streak.0 == *to { self.streak.1.saturating_add(1) } else { 1 });
-        if self.streak.1 == STREAK && self.favourite != Some(*to) {
+        if self.streak.1 == STREAK && self.second_is_allowed && self.favourite != Some(*to) {
             self.favourite = self.connect_second((*to).into()).ok().map(|()| *to);
         }
         match &self.second {
