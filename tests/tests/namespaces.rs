@@ -3,54 +3,9 @@
 mod harness;
 
 use flitwire::{Builder, Endpoint, Error, Offload, Route, Statistics};
+use harness::hosts::{Host, joined_hosts};
 use harness::traffic::*;
-use nix::sched::{CloneFlags, setns, unshare};
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::process::{self, Command};
 use std::thread;
-
-struct Host(File);
-
-impl Host {
-    fn new() -> Self {
-        let make = || {
-            unshare(CloneFlags::CLONE_NEWNET).unwrap();
-            Self(File::open("/proc/thread-self/ns/net").unwrap())
-        };
-        thread::spawn(make).join().unwrap()
-    }
-
-    /// Runs `body` on a thread that is in the namespace.
-    fn inside<T: Send>(&self, body: impl FnOnce() -> T + Send) -> T {
-        let enter = || {
-            setns(&self.0, CloneFlags::CLONE_NEWNET).unwrap();
-            body()
-        };
-        thread::scope(|scope| scope.spawn(enter).join().unwrap())
-    }
-
-    fn run(&self, command: &str) {
-        let mut words = command.split_whitespace();
-        let status = self.inside(|| Command::new(words.next().unwrap()).args(words).status().unwrap());
-        assert!(status.success(), "{command}");
-    }
-}
-
-/// Host 1 listens and host 2 calls. Each has the interface `wire`, with addresses that end in its number.
-fn joined_hosts(mtus: [usize; 2]) -> [Host; 2] {
-    let hosts = [Host::new(), Host::new()];
-    let second = format!("/proc/{}/fd/{}", process::id(), hosts[1].0.as_raw_fd());
-    hosts[0].run(&format!("ip link add wire type veth peer name wire netns {second}"));
-    for ((number, host), mtu) in (1..).zip(&hosts).zip(mtus) {
-        host.run("ip link set lo up");
-        host.run(&format!("ip link set wire mtu {mtu} up"));
-        host.run(&format!("ip address add 10.77.0.{number}/24 dev wire"));
-        host.run(&format!("ip address add fd77::{number}/64 dev wire nodad"));
-        host.run(&format!("ip address add fe80::{number}/64 dev wire nodad"));
-    }
-    hosts
-}
 
 /// Has the hosts meet and exchange checked messages, and gives the sum of their statistics.
 fn converse(hosts: &[Host; 2], builder: Builder, listen_at: &str, call_to: &str) -> Statistics {
@@ -82,15 +37,7 @@ fn patient() -> Builder {
 
 /// How many IP fragments the hosts have made.
 fn fragments(hosts: &[Host; 2]) -> u64 {
-    let count = || {
-        let read = |table| std::fs::read_to_string(format!("/proc/thread-self/net/{table}")).unwrap();
-        let (v4, v6) = (read("snmp"), read("snmp6"));
-        let mut rows = v4.lines().map(str::split_whitespace);
-        let v4 = rows.next().unwrap().zip(rows.next().unwrap()).find(|(name, _)| *name == "FragCreates").unwrap().1;
-        let v6 = v6.lines().find_map(|row| row.strip_prefix("Ip6FragCreates")).unwrap();
-        v4.parse::<u64>().unwrap() + v6.trim().parse::<u64>().unwrap()
-    };
-    hosts.iter().map(|host| host.inside(count)).sum()
+    hosts.iter().map(|host| host.count("Ip", "FragCreates")).sum()
 }
 
 #[test]

@@ -110,6 +110,12 @@ fn messages_over_tcp() {
     allocates_nothing(Way::tcp(), &[8, 4 * KIB, 20 * KIB, 64 * KIB, MIB]);
 }
 
+#[test]
+#[ignore = "needs root: tests/run xdp"]
+fn xdp() {
+    allocates_nothing(harness::xdp::between_two(), &[8, 4 * KIB, 64 * KIB, MIB]);
+}
+
 /// One of each kind of operation, with buffers that are used again in each round.
 struct Workload {
     pair: Pair,

@@ -22,6 +22,8 @@ macro_rules! over_each_way {
                 xdp = crate::harness::xdp::between_two(),
                 #[ignore = "needs root: tests/run xdp"]
                 xdp_to_udp = crate::harness::xdp::to_udp(),
+                #[ignore = "needs root: tests/run xdp"]
+                xdp_from_udp = crate::harness::xdp::from_udp(),
                 #[ignore = "needs an RDMA device: tests/run verbs"]
                 verbs = crate::harness::rdma::verbs(),
                 #[ignore = "needs EFA or its double: tests/run efa"]

@@ -1,6 +1,7 @@
 //! What the tests of the public API share: checked messages, endpoints joined in one thread, and child processes.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod hosts;
 pub mod pair;
 pub mod process;
 pub mod rdma;
