@@ -39,8 +39,9 @@ impl<P: Copy + PartialEq, F> Backoff<P, F> {
         self.peers.is_empty()
     }
 
+    #[inline(always)]
     pub fn is_waiting(&self, peer: P) -> bool {
-        self.position(peer).is_some()
+        !self.is_empty() && self.position(peer).is_some()
     }
 
     fn position(&self, peer: P) -> Option<usize> {
@@ -64,7 +65,7 @@ impl<P: Copy + PartialEq, F> Backoff<P, F> {
 
     /// Takes a frame that `peer` has turned away. Peers that never poll must not take every slot, so past a limit the
     /// frames of the one that has waited longest are given up, for the core to send again.
-    pub fn on_refusal(&mut self, peer: P, frame: F, now: Nanos, give_up: impl FnMut(F)) {
+    pub fn on_refusal(&mut self, peer: P, frame: F, now: Nanos, mut give_up: impl FnMut(F)) {
         let index = self.position(peer).unwrap_or_else(|| {
             self.peers.push(Peer { peer, delay: FIRST_DELAY / 2, retry_at: None });
             self.peers.len() - 1
@@ -80,8 +81,8 @@ impl<P: Copy + PartialEq, F> Backoff<P, F> {
         } else {
             self.frames.push_back((peer, frame));
         }
-        if self.frames.len() > self.slots - self.slots / 4 {
-            self.forget(0, give_up);
+        while self.frames.len() > self.slots - self.slots / 4 {
+            self.forget(0, &mut give_up);
         }
     }
 

@@ -149,12 +149,10 @@ impl Device for Rdma {
         self.port.shape.frame
     }
 
-    #[inline]
     fn transmit(&mut self, to: &Locator, train: &[u8], stride: usize) -> usize {
         self.sender.transmit(&self.pair, to, train, stride)
     }
 
-    #[inline]
     fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8])) {
         self.now = now;
         let Self { pair, batch, receives, sender, copies, place, .. } = self;

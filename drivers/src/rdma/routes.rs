@@ -55,20 +55,15 @@ impl Routes {
         Self { recent, all: HashMap::new(), clock: 0, domain: domain.clone(), port: port.clone() }
     }
 
-    #[inline(always)]
-    pub fn recent(&self, to: &Locator) -> Option<Destination<'_>> {
-        let (key, queue) = place::split(to);
-        let (_, handle) = self.recent[hash(key)].as_ref().filter(|(known, _)| known == key)?;
-        Some(Destination { handle, queue })
-    }
-
     /// Makes a handle if there is none. `drop_idle` lets go of those that finished requests still hold.
-    #[inline]
-    pub fn find(&mut self, to: &Locator, drop_idle: impl FnOnce()) -> Result<Destination<'_>, NoRoute> {
-        if self.recent(to).is_none() {
+    #[inline(always)]
+    pub fn find<'a>(&'a mut self, to: &'a Locator, drop_idle: impl FnOnce()) -> Result<Destination<'a>, NoRoute> {
+        let (key, _) = place::split(to);
+        if self.recent[hash(key)].as_ref().is_none_or(|(known, _)| known != key) {
             self.recall(to, drop_idle)?;
         }
-        self.recent(to).ok_or(NoRoute::Unreachable)
+        let (_, handle) = self.recent[hash(key)].as_ref().ok_or(NoRoute::Unreachable)?;
+        Ok(Destination { handle, locator: to })
     }
 
     #[inline(never)]

@@ -1,7 +1,7 @@
 //! Sending frames, and what becomes of each when the device has finished with it.
 
 use super::backoff::Backoff;
-use super::raw::{Completion, Destination, Frame, Idle, Outcome, QueuePair, SendRing, Train};
+use super::raw::{Completion, Frame, Idle, Outcome, QueuePair, SendRing, Train};
 use super::routes::{NoRoute, Routes};
 use super::source;
 use flitwire_core::network::Nanos;
@@ -16,7 +16,7 @@ pub struct Sender {
     pub ring: SendRing,
     /// In a cell only for checking a route, which may make its handle.
     pub routes: RefCell<Routes>,
-    backoff: Backoff<(usize, u32), Frame>,
+    backoff: Backoff<Locator, Frame>,
     bounced: Vec<Frame>,
     most_bounces: usize,
     own: Locator,
@@ -42,9 +42,9 @@ impl Sender {
         if frames.len() <= stride
             && !source::is_carried_by(frames)
             && self.backoff.is_empty()
-            && let Some(to) = self.routes.get_mut().recent(to)
+            && let Some(frame) = self.ring.refill(to, frames)
         {
-            let (Some(frame), mut train) = (self.ring.fill(to, frames, &[]), Train::new()) else { return 0 };
+            let mut train = Train::new();
             self.ring.append(&mut train, frame);
             return self.post(pair, train);
         }
@@ -53,25 +53,25 @@ impl Sender {
 
     #[inline(never)]
     fn transmit_any(&mut self, pair: &QueuePair, to: &Locator, frames: &[u8], stride: usize) -> usize {
-        let to: Destination = match self.routes.get_mut().find(to, || self.ring.drop_idle_handles()) {
-            Ok(to) => to,
+        let destination = match self.routes.get_mut().find(to, || self.ring.drop_idle_handles()) {
+            Ok(destination) => destination,
             Err(NoRoute::Busy) => return 0,
             // They are as good as lost, and the core gives up on the peer in time.
             Err(NoRoute::Unreachable) => return frames.len().div_ceil(stride),
         };
-        let (is_waiting, mut held, mut train) = (self.backoff.is_waiting(to.addressee()), 0, Train::new());
+        let (is_waiting, mut held, mut train) = (self.backoff.is_waiting(*to), 0, Train::new());
         for bytes in frames.chunks(stride) {
             if is_waiting && !self.backoff.has_room() {
                 break;
             }
             let trailer = if source::is_carried_by(bytes) { &self.own.0[..] } else { &[] };
-            let Some(frame) = self.ring.fill(to, bytes, trailer) else { break };
+            let Some(frame) = self.ring.fill(destination, bytes, trailer) else { break };
             if !trailer.is_empty() {
                 // A farewell is among these, and closing waits to hear that it has left.
                 self.ring.signal_next();
             }
             if is_waiting {
-                self.backoff.hold(to.addressee(), frame);
+                self.backoff.hold(*to, frame);
                 held += 1;
             } else {
                 self.ring.append(&mut train, frame);
@@ -98,11 +98,10 @@ impl Sender {
 
     #[inline(always)]
     pub fn on_completion(&mut self, pair: &QueuePair, completion: Completion, now: Nanos) {
-        if !(completion.is_done() && self.backoff.is_empty()) {
-            return self.on_unusual(pair, completion, now);
-        }
-        if let Some(frame) = self.ring.take(completion) {
-            self.ring.release(frame);
+        if completion.is_done() && self.backoff.is_empty() {
+            self.ring.finish(completion);
+        } else {
+            self.on_unusual(pair, completion, now);
         }
     }
 

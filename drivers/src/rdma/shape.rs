@@ -73,10 +73,11 @@ impl Shape {
         let depth = |most: usize, limit: u32| most.min(limit as usize).min(device.max_cqe as usize / 2);
         let send_queue = depth(if is_reliable { SRD_SENDS } else { UD_SENDS }, efa.max_sq_wr);
         let copies = if longest_read + longest_write > 0 { COPIES.min(send_queue.div_ceil(8)) } else { 0 };
+        let datagrams = Self::verbs(device, port);
         Self {
             transport,
-            // `active_mtu` can say no more than 4,096.
-            frame: (port.max_msg_sz as usize).min(Header::LONGEST_FRAME),
+            // `active_mtu` can say no more than 4,096, and an SRD packet holds more.
+            frame: if is_reliable { Header::LONGEST_FRAME.min(port.max_msg_sz as usize) } else { datagrams.frame },
             prefix: if is_reliable { 0 } else { ROUTING_HEADER },
             receives: depth(RECEIVES, efa.max_rq_wr),
             sends: send_queue - copies,
@@ -86,7 +87,7 @@ impl Shape {
             limits_retries: can(EFADV_DEVICE_ATTR_CAPS_RNR_RETRY),
             longest_read,
             longest_write,
-            ..Self::verbs(device, port)
+            ..datagrams
         }
     }
 

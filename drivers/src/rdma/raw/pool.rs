@@ -4,13 +4,15 @@ use super::{Access, Domain, Registration};
 use flitwire_hugepages::{Policy, PrivateRegion};
 use flitwire_verbs_sys::ibv_sge;
 use std::io;
+use std::ops::RangeInclusive;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use volatile::VolatilePtr;
 
 const CACHE_LINE: usize = 64;
-/// Longer frames are worth a call of `memcpy`.
-const SHORT: usize = 64;
+const WORD: usize = size_of::<Word>();
+/// Frames that are copied by words. Longer ones are worth a call of `memcpy`.
+pub(super) const SHORT: RangeInclusive<usize> = WORD..=CACHE_LINE;
 
 pub struct Pool {
     /// Taken only by `drop`.
@@ -70,7 +72,6 @@ struct Word(u128);
 /// There is room for `bytes` at `address` in a pool, and the device does not have that slot.
 #[inline(always)]
 pub(super) unsafe fn write(address: u64, bytes: &[u8]) {
-    const WORD: usize = size_of::<Word>();
     let target = ptr::with_exposed_provenance_mut::<u8>(address as usize);
     // SAFETY: every word lies within `bytes`, and so within the room.
     unsafe {
@@ -78,7 +79,7 @@ pub(super) unsafe fn write(address: u64, bytes: &[u8]) {
             let word = bytes.as_ptr().add(at).cast::<Word>().read();
             VolatilePtr::new(NonNull::new_unchecked(target.add(at).cast())).write(word);
         };
-        if !(WORD..=SHORT).contains(&bytes.len()) {
+        if !SHORT.contains(&bytes.len()) {
             // No stable copy is volatile. This one cannot move past the call that hands the slot over.
             return target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }

@@ -111,7 +111,7 @@ impl QueuePair {
             ((*pair).wr_id, (*pair).wr_flags) = (Work::Copy.id(copy.index), IBV_SEND_SIGNALED);
             begin(pair, copy.remote_key, copy.remote_address);
             set_bytes(pair, copy.local_key, copy.local.as_ptr().expose_provenance() as u64, copy.local.len() as u32);
-            set_address(pair, copy.to.handle.handle.as_ptr(), copy.to.queue, QUEUE_KEY);
+            set_address(pair, copy.to.handle.handle.as_ptr(), copy.to.queue(), QUEUE_KEY);
             Some(complete(pair))
         };
         check(post().ok_or(io::ErrorKind::Unsupported)?)

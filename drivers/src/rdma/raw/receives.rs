@@ -22,8 +22,8 @@ pub struct ReceiveRing {
     /// The chain of those that the device does not have.
     spent: *mut ibv_recv_wr,
     /// How many more are read before it is posted.
-    countdown: usize,
-    bulk: usize,
+    countdown: isize,
+    bulk: isize,
     prefix: usize,
     longest: usize,
     _pool: Pool,
@@ -64,7 +64,7 @@ impl ReceiveRing {
             let request = UnsafeCell::new(ibv_recv_wr { wr_id, next, sg_list, num_sge: 1 });
             Slot { request, piece: pool.piece(index, prefix + longest) }
         };
-        let (slots, bulk) = ((0..shape.receives).map(slot).collect(), BULK.min(shape.receives.div_ceil(4)));
+        let (slots, bulk) = ((0..shape.receives).map(slot).collect(), BULK.min(shape.receives.div_ceil(4)) as isize);
         let mut ring = Self { slots, spent: ptr::null_mut(), countdown: bulk, bulk, prefix, longest, _pool: pool };
         ring.chain_all();
         Ok(ring)
@@ -93,7 +93,7 @@ impl ReceiveRing {
         unsafe { (*slot.request.get()).next = std::mem::replace(&mut self.spent, slot.request.get()) };
         let length = (completion.0.byte_len as usize).wrapping_sub(self.prefix);
         if completion.is_done() && length <= self.longest {
-            self.countdown = self.countdown.saturating_sub(1);
+            self.countdown -= 1;
             // SAFETY: the bytes are within the slot, which the device has given back and gets again only in `post`.
             let bytes = unsafe { pool::read(slot.piece.addr + self.prefix as u64, length) };
             read(Packet { bytes, prefix: self.prefix, completion });
@@ -103,7 +103,7 @@ impl ReceiveRing {
     /// Whether enough slots have been read to be worth a doorbell.
     #[inline(always)]
     pub fn is_due(&self) -> bool {
-        self.countdown == 0
+        self.countdown <= 0
     }
 
     /// Gives the device all the slots that it does not have. Those that it refuses stay for the next call.

@@ -5,8 +5,10 @@
 use super::owned::Plain;
 use super::queue_pair::{Idle, QUEUE_KEY};
 use super::{AddressHandle, Completion, Pool, QueuePair, Work, pool};
+use crate::rdma::place;
 use crate::rdma::shape::Shape;
 use flitwire_hugepages::Policy;
+use flitwire_pkt::Locator;
 use flitwire_verbs_sys::*;
 use std::cell::{Cell, UnsafeCell};
 use std::sync::Arc;
@@ -20,6 +22,8 @@ struct Request {
     piece: ibv_sge,
     /// Keeps the handle in `send` alive.
     handle: Option<Arc<AddressHandle>>,
+    /// Where `send` is addressed to, if there is a handle.
+    to: Locator,
 }
 
 struct Slot {
@@ -37,19 +41,35 @@ impl Slot {
         // SAFETY: the caller's promise.
         unsafe { &mut *self.request.get() }
     }
+
+    /// # Safety
+    /// It is the first on the `free` list, has room for the bytes, and has an address handle.
+    #[inline(always)]
+    unsafe fn fill(&self, free: &mut usize, bytes: &[u8], trailer: &[u8]) -> Frame {
+        // SAFETY: the device does not have a free slot, and the rest is the caller's promise.
+        unsafe {
+            let piece = &mut self.request().piece;
+            pool::write(piece.addr, bytes);
+            if !trailer.is_empty() {
+                pool::write(piece.addr + bytes.len() as u64, trailer);
+            }
+            piece.length = (bytes.len() + trailer.len()) as u32;
+        }
+        Frame(std::mem::replace(free, self.link.get()))
+    }
 }
 
 /// A queue pair somewhere.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub handle: &'a Arc<AddressHandle>,
-    pub queue: u32,
+    pub locator: &'a Locator,
 }
 
 impl Destination<'_> {
-    /// See [`SendRing::addressee`].
-    pub fn addressee(&self) -> (usize, u32) {
-        (self.handle.handle.as_ptr().addr(), self.queue)
+    #[inline(always)]
+    pub(super) fn queue(&self) -> u32 {
+        place::split(self.locator).1
     }
 }
 
@@ -98,7 +118,8 @@ impl SendRing {
         let slot = |index| {
             let mut send = ibv_send_wr { wr_id: Work::Send.id(index), num_sge: 1, ..Plain::zeroed() };
             (send.opcode, send.wr.ud.remote_qkey) = (IBV_WR_SEND, QUEUE_KEY);
-            let request = UnsafeCell::new(Request { send, piece: pool.piece(index, 0), handle: None });
+            let request =
+                UnsafeCell::new(Request { send, piece: pool.piece(index, 0), handle: None, to: Locator::default() });
             Slot { request, link: Cell::new(NONE) }
         };
         let mut ring = Self {
@@ -152,23 +173,28 @@ impl SendRing {
     /// If they are longer than the device's frames.
     #[inline(always)]
     pub fn fill(&mut self, to: Destination, bytes: &[u8], trailer: &[u8]) -> Option<Frame> {
-        let (index, length) = (self.free, bytes.len() + trailer.len());
-        let slot = self.slots.get(index)?;
-        assert!(length <= self.longest, "a frame is longer than its device allows");
-        self.free = slot.link.get();
-        // SAFETY: the slot is free and long enough, and its request is for UD.
+        let slot = self.slots.get(self.free)?;
+        assert!(bytes.len() + trailer.len() <= self.longest, "a frame is longer than its device allows");
+        // SAFETY: the slot is free and long enough, and is given a handle.
         unsafe {
             let request = slot.request();
-            (request.piece.length, request.send.wr.ud.remote_qpn) = (length as u32, to.queue);
+            (request.to, request.send.wr.ud.remote_qpn) = (*to.locator, to.queue());
             if !request.handle.as_ref().is_some_and(|handle| Arc::ptr_eq(handle, to.handle)) {
-                readdress(request, to.handle);
+                (request.send.wr.ud.ah, request.handle) = (to.handle.handle.as_ptr(), Some(to.handle.clone()));
             }
-            pool::write(request.piece.addr, bytes);
-            if !trailer.is_empty() {
-                pool::write(request.piece.addr + bytes.len() as u64, trailer);
-            }
+            Some(slot.fill(&mut self.free, bytes, trailer))
         }
-        Some(Frame(index))
+    }
+
+    /// The same for a short frame, but only if the next free slot is still addressed to `to` from its last use.
+    #[inline(always)]
+    pub fn refill(&mut self, to: &Locator, bytes: &[u8]) -> Option<Frame> {
+        let slot = self.slots.get(self.free).filter(|_| pool::SHORT.contains(&bytes.len()))?;
+        // SAFETY: the slot is free and has a handle, and none is too small for a short frame.
+        unsafe {
+            let request = slot.request();
+            (request.to == *to && request.handle.is_some()).then(|| slot.fill(&mut self.free, bytes, &[]))
+        }
     }
 
     pub fn bytes<'a>(&'a self, frame: &'a Frame) -> &'a [u8] {
@@ -179,11 +205,9 @@ impl SendRing {
         }
     }
 
-    /// What is the same for all the frames to one queue pair, for as long as any of them is held.
-    pub fn addressee(&self, frame: &Frame) -> (usize, u32) {
-        // SAFETY: nothing else borrows the request, which is for UD.
-        let to = unsafe { self.slots[frame.0].request().send.wr.ud };
-        (to.ah.addr(), to.remote_qpn)
+    pub fn addressee(&self, frame: &Frame) -> Locator {
+        // SAFETY: nothing else borrows the request.
+        unsafe { self.slots[frame.0].request() }.to
     }
 
     #[inline(always)]
@@ -247,20 +271,31 @@ impl SendRing {
         count
     }
 
-    /// Frees the slots before the completion's own, and gives that one. An unsignalled request has a completion only
-    /// if it fails, and then its slot waits for a later one as usual.
+    /// Frees a slot that the device has finished with, and the unsignalled ones before it.
     #[inline(always)]
+    fn free_from(&mut self, mut index: usize) {
+        self.answered += 1;
+        while let Some(slot) = self.slots.get(index) {
+            index = slot.link.replace(std::mem::replace(&mut self.free, index));
+        }
+    }
+
+    /// Frees the slots of a request that has succeeded, and of those before it.
+    #[inline(always)]
+    pub fn finish(&mut self, completion: Completion) {
+        debug_assert!(completion.is_done());
+        self.free_from(completion.index());
+    }
+
+    /// Frees only those before it, whatever its outcome, and gives its own. An unsignalled request has a completion
+    /// only if it fails, and then its slot waits for a later one as usual.
     pub fn take(&mut self, completion: Completion) -> Option<Frame> {
         let slot = self.slots.get(completion.index())?;
         // SAFETY: nothing else borrows the request.
         if unsafe { slot.request() }.send.send_flags & IBV_SEND_SIGNALED == 0 {
             return None;
         }
-        self.answered += 1;
-        let mut earlier = slot.link.get();
-        while let Some(slot) = self.slots.get(earlier) {
-            earlier = slot.link.replace(std::mem::replace(&mut self.free, earlier));
-        }
+        self.free_from(slot.link.get());
         Some(Frame(completion.index()))
     }
 
@@ -273,10 +308,4 @@ impl SendRing {
             index = slot.link.get();
         }
     }
-}
-
-#[inline(never)]
-fn readdress(request: &mut Request, handle: &Arc<AddressHandle>) {
-    request.send.wr.ud.ah = handle.handle.as_ptr();
-    request.handle = Some(handle.clone());
 }
