@@ -1,6 +1,5 @@
 //! What the sides tell each other outside the timed part, as JSON in Flitwire messages with tags of their own.
 
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +14,6 @@ use super::workload::IGNORED;
 /// Apart from the rest, so that a second connector cannot disturb a run.
 const PROPOSAL: Tag = Tag(3);
 const CONTROL: Tag = Tag(4);
-const NAP: Duration = Duration::from_millis(1);
 
 #[derive(Serialize, Deserialize)]
 struct Proposal {
@@ -54,12 +52,7 @@ pub fn accept(
     check: impl FnOnce(&Plan) -> Result<()>,
 ) -> Result<(Link, Plan, usize)> {
     post(&mut endpoint, PROPOSAL)?;
-    let completion = loop {
-        match endpoint.wait(NAP / 10) {
-            Err(Error::TimedOut) => thread::sleep(NAP),
-            other => break other?,
-        }
-    };
+    let completion = endpoint.wait(Duration::MAX)?;
     let mut link = Link::new(endpoint, completion.peer, None);
     match decode(completion).and_then(|proposal: Proposal| check(&proposal.plan).map(|()| proposal)) {
         Ok(proposal) => {

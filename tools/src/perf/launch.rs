@@ -1,12 +1,14 @@
 //! Opens the endpoint and brings the two sides together, in each of the four ways.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
-use flitwire::{Builder, Endpoint, Local};
+use flitwire::{Address, Builder, Endpoint, Error, Filter, Label, Local, PeerId, SendOptions, Token};
 
 use super::args::Args;
 use super::child::{self, Child};
 use super::cores::Cores;
-use super::link::Link;
+use super::link::{Link, PATIENCE};
 use super::plan::Device;
 use crate::note;
 
@@ -29,16 +31,50 @@ pub fn join_parent(args: &Args) -> Result<Endpoint> {
 }
 
 pub fn connect(args: &Args, host_port: &str) -> Result<Link> {
-    let connected = builder(args).connect(host_port, secret(args)?);
-    let (endpoint, peer) = connected.with_context(|| format!("cannot connect to {host_port}"))?;
-    Ok(Link::new(endpoint, peer, None))
+    let own = open_if_portless(args)?;
+    let connected = meeting_builder(args).connect(host_port, secret(args)?);
+    let (mut endpoint, peer) = connected.with_context(|| format!("cannot connect to {host_port}"))?;
+    let Some(mut own) = own else { return Ok(Link::new(endpoint, peer, None)) };
+    say_address(&mut endpoint, peer, &own)?;
+    let (_, address) = hear_address(&mut endpoint, PATIENCE)?;
+    let peer = own.insert(&address).context("cannot reach the other side")?;
+    Ok(Link::new(own, peer, None))
 }
 
 pub fn listen(args: &Args, host_port: &str) -> Result<Endpoint> {
-    let listening = builder(args).listen(host_port, secret(args)?);
-    let endpoint = listening.with_context(|| format!("cannot listen on {host_port}"))?;
+    let own = open_if_portless(args)?;
+    let listening = meeting_builder(args).listen(host_port, secret(args)?);
+    let mut endpoint = listening.with_context(|| format!("cannot listen on {host_port}"))?;
     note(format_args!("listening on {host_port}; the side that connects prints the results"));
-    Ok(endpoint)
+    let Some(mut own) = own else { return Ok(endpoint) };
+    let (peer, address) = hear_address(&mut endpoint, Duration::MAX)?;
+    say_address(&mut endpoint, peer, &own)?;
+    own.insert(&address).context("cannot reach the other side")?;
+    Ok(own)
+}
+
+/// Two sides on a device with no ports meet over UDP, and trade their addresses there.
+fn is_portless(args: &Args) -> bool {
+    args.device.and_then(Device::remote).is_some_and(|remote| !remote.has_ports())
+}
+
+fn open_if_portless(args: &Args) -> Result<Option<Endpoint>> {
+    is_portless(args).then(|| builder(args).open()).transpose().context("cannot open an endpoint")
+}
+
+fn meeting_builder(args: &Args) -> Builder {
+    if is_portless(args) { Endpoint::builder() } else { builder(args) }
+}
+
+fn say_address(meeting: &mut Endpoint, peer: PeerId, own: &Endpoint) -> Result<(), Error> {
+    let options = SendOptions::default().silent();
+    Ok(meeting.send_with(peer, Label::Untagged, own.address().to_string(), Token(0), options)?)
+}
+
+fn hear_address(meeting: &mut Endpoint, timeout: Duration) -> Result<(PeerId, Address)> {
+    meeting.receive(Filter::untagged(), [0; 256], Token(0)).map_err(Error::from)?;
+    let heard = meeting.wait(timeout).context("the other side gave no address; use the same --device on both")?;
+    Ok((heard.peer, str::from_utf8(heard.message()?)?.parse()?))
 }
 
 /// Changes no more than the arguments require, so that the figures are those of the default settings.

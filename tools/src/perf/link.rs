@@ -15,7 +15,7 @@ const POLLS_PER_CHECK: u64 = 1 << 16;
 /// How long to poll before yielding a core that the other side needs in order to answer.
 const POLLS_PER_TURN: u64 = 1 << 4;
 /// How long a peer that is stopped or cut off, but not known to be dead, may stay silent.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 /// Patience grows by a second for this many bytes in a message.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10 << 20;
 
