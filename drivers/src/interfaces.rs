@@ -1,7 +1,9 @@
 //! This host's IP interfaces.
 
+use crate::Finding;
 use flitwire_pkt::Locator;
 use nix::net::if_::InterfaceFlags;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 /// The address that peers are given for a socket. One bound to every interface gives its first outward one.
@@ -32,4 +34,24 @@ pub fn interfaces() -> Vec<(String, SocketAddr)> {
         .collect();
     found.sort_by_key(|(_, address)| address.is_ipv6());
     found
+}
+
+/// What `limits` makes of each interface, at the address that binding it by name would give.
+pub(crate) fn survey(
+    protocol: &str,
+    limits: impl Fn(SocketAddr) -> io::Result<Vec<(&'static str, String)>>,
+) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for (name, address) in interfaces() {
+        if findings.iter().all(|finding| finding.name != name) {
+            let cure = format!("bind another interface, or let this process use {protocol}");
+            let outcome = limits(address).map_err(|error| format!("cannot bind {}: {error}; {cure}", address.ip()));
+            findings.push(Finding { name, outcome });
+        }
+    }
+    if findings.is_empty() {
+        let reason = "no interface is up with an IP address; `ip link set lo up` gives loopback";
+        findings.push(Finding { name: String::new(), outcome: Err(reason.into()) });
+    }
+    findings
 }

@@ -3,6 +3,7 @@
 mod driver;
 mod finding;
 pub mod interfaces;
+pub mod machine;
 pub mod rdma;
 pub mod shm;
 pub mod tcp;

@@ -28,6 +28,7 @@ mod request;
 mod settings;
 mod sharing;
 mod sleep;
+mod survey;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 
@@ -40,15 +41,16 @@ pub use flitwire_core::{ATOMIC_LIMIT, Atomic, Denial, Element, Place, RemoteKey,
 pub use flitwire_core::{Arrival, Claim, InjectOptions, Level, PeerEvent, SendOptions};
 pub use flitwire_core::{Body, Count, Counter, Page, Paging, Queue, ReceiveOptions, Scope, Service, Verb};
 pub use flitwire_core::{Cause, Direction, Failure, Filter, Label, Limit, PeerId, Route, Statistics, Tag, Token};
-pub use flitwire_drivers::Driver;
 pub use flitwire_drivers::shm::CrossMemory;
 pub use flitwire_drivers::udp::Offload;
+pub use flitwire_drivers::{Driver, Finding};
 pub use flitwire_hugepages::{Pages, Policy as HugePages};
 pub use flitwire_pkt::{Address, AddressError};
 pub use request::Request;
 pub use settings::{Local, Remote};
 pub use sharing::Outcome;
 pub use sleep::Waker;
+pub use survey::Survey;
 
 /// The end of one operation, with its buffer.
 pub type Completion = flitwire_core::Completion<Buffer>;

@@ -1,23 +1,28 @@
 //! The `flitwire` command: picks the subcommand and turns its error into a message and an exit status.
 
+mod info;
 mod perf;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::Parser;
 
 /// Tools for the Flitwire messaging engine.
 #[derive(Parser)]
 #[command(name = "flitwire", version)]
 enum Command {
+    /// Shows each device and its limits, or why it cannot be used
+    Info(info::Args),
     /// Times checked messages between two pinned processes
     Perf(perf::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Info(args) => info::run(&args),
         Command::Perf(args) => perf::run(&args),
     };
     match outcome {
@@ -32,4 +37,13 @@ fn main() -> ExitCode {
 /// Writes a line to standard error in one piece, since two processes may share it, and does not mind if it is closed.
 fn note(message: impl Display) {
     let _ = io::stderr().write_all(format!("flitwire: {message}\n").as_bytes());
+}
+
+/// A reader that has seen enough, such as `head`, ends the run without an error.
+fn has_reader(written: io::Result<()>) -> Result<bool> {
+    match written {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(error).context("cannot write the results"),
+    }
 }

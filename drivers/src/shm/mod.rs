@@ -18,11 +18,13 @@ mod regions;
 mod segments;
 mod sleep;
 mod socket;
+mod survey;
 mod upkeep;
 mod watcher;
 mod windows;
 
 pub use host::host_id;
+pub use survey::survey;
 pub use windows::WINDOW_TRAILER;
 
 use batch::Batch;

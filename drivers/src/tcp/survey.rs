@@ -1,31 +1,18 @@
 //! What this machine offers TCP endpoints.
 
 use super::socket;
-use crate::Finding;
-use crate::interfaces::interfaces;
+use crate::{Finding, interfaces};
 use rustix::net::{self, sockopt};
 use rustix::process::{Resource, getrlimit};
 use std::net::SocketAddr;
 
-/// One finding for each interface that is up, at the address that binding it by name would give.
+/// One finding for each interface that is up.
 pub fn survey() -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    for (name, address) in interfaces() {
-        if findings.iter().all(|finding| finding.name != name) {
-            let cure = "bind another interface, or let this process use TCP";
-            let outcome = limits(address).map_err(|error| format!("cannot bind {}: {error}; {cure}", address.ip()));
-            findings.push(Finding { name, outcome });
-        }
-    }
-    if findings.is_empty() {
-        let reason = "no interface is up with an IP address; `ip link set lo up` gives loopback";
-        findings.push(Finding { name: String::new(), outcome: Err(reason.into()) });
-    }
-    findings
+    interfaces::survey("TCP", limits)
 }
 
 /// The socket never listens, so nothing can reach it.
-fn limits(address: SocketAddr) -> rustix::io::Result<Vec<(&'static str, String)>> {
+fn limits(address: SocketAddr) -> std::io::Result<Vec<(&'static str, String)>> {
     let file = socket::new_file(address)?;
     net::bind(&file, &address)?;
     let descriptors = getrlimit(Resource::Nofile).current.map_or("unlimited".into(), |most| most.to_string());

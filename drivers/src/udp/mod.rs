@@ -4,9 +4,11 @@ mod bounces;
 mod route;
 mod segmented;
 mod sockets;
+mod survey;
 
 pub use route::source_for;
 pub(crate) use route::{path_to, payload_within};
+pub use survey::survey;
 
 use crate::{Driver, Signals};
 use flitwire_core::link::NAP;

@@ -29,7 +29,7 @@ use self::measure::Stopwatch;
 use self::plan::{Device, Plan, Role};
 use self::report::{Report, Setting};
 use self::workload::Workload;
-use crate::note;
+use crate::{has_reader, note};
 
 /// Runs whichever sides the arguments ask for.
 pub fn run(args: &Args) -> Result<()> {
@@ -127,13 +127,4 @@ fn follow(args: &Args, cores: Cores) -> Result<()> {
 /// Equal core numbers mean one core only when both sides are known to be on one host.
 fn shares_core(side: Side<'_>, device: Device, cores: Cores) -> bool {
     cores.leader == cores.follower && (device == Device::Shm || matches!(side, Side::Parent | Side::Child))
-}
-
-/// A reader that has seen enough, such as `head`, ends the run without an error.
-fn has_reader(written: io::Result<()>) -> Result<bool> {
-    match written {
-        Ok(()) => Ok(true),
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-        Err(error) => Err(error).context("cannot write the results"),
-    }
 }
