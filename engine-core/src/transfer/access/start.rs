@@ -4,6 +4,7 @@ use super::initiator::{Access, PUT};
 use super::{INLINE, Paging, Part, Request, Verb};
 use crate::link::{Link, Portion, Slot};
 use crate::memory::Index;
+use crate::network::EAGER_LIMIT;
 use crate::transfer::Transfers;
 use crate::transfer::operation::{Operation, Report, Stage};
 use crate::{Buffer, Counter, Error, Failure, INJECT_LIMIT, InjectOptions, Label, Limit, Mistake, PeerId, Place};
@@ -116,7 +117,9 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Writes all of a request in one record, if nothing is ahead of it. This comes before any bookkeeping, which is
     /// then done while the record travels.
     #[inline(always)]
-    fn ask_now(&mut self, link: &mut impl Link, peer: Slot, request: &Request, buffer: &[u8]) -> Option<()> {
+    fn ask_now<L: Link>(&mut self, link: &mut L, peer: Slot, request: &Request, buffer: &[u8]) -> Option<()> {
+        // A long read goes by the queue, where its buffer may be exposed for the target's device to write.
+        (!L::CONCEALS || request.length <= EAGER_LIMIT).then_some(())?;
         let (session, given) = (&mut self.peers[peer].state, request.given());
         (session.asking.queued.is_empty() && session.sends.is_empty() && given <= INLINE).then_some(())?;
         session.write_request(link, peer, request, None, buffer.get(..given)?)
