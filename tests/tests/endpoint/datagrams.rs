@@ -4,7 +4,7 @@ use crate::harness::pair::{Pair, Way};
 use crate::harness::traffic::*;
 use crate::steps::*;
 use flitwire::{Buffer, Completion, Count, Counter, Error, Failure, Filter, InjectOptions, Limit, Queue};
-use flitwire::{ReceiveOptions, Rights, SendOptions, Service, Tag, Token};
+use flitwire::{ReceiveOptions, Remote, Rights, SendOptions, Service, Tag, Token};
 
 over_each_way!(
     datagrams_up_to_the_limit_arrive_whole,
@@ -103,6 +103,10 @@ fn those_with_no_room_are_dropped_and_counted(way: Way) {
 fn a_datagram_endpoint_talks_with_a_reliable_one(way: Way) {
     let (mut other, mut pair) = (way.open_with(|builder| builder.service(Service::Datagrams)), Pair::new(way));
     let (address, key) = (pair.receiver().address(), pair.receiver().register(message(MIB, 3), Rights::Read).unwrap());
+    if other.remote() == Remote::Efa {
+        // They have different kinds of queue pair there.
+        return assert!(matches!(other.insert(&address), Err(Error::NoRoute(_))));
+    }
     let (back, peer) = (other.insert(&address).unwrap(), pair.receiver().insert(&other.address()).unwrap());
 
     // Reliable messages and accesses are under way in both directions while the datagrams pass.

@@ -3,7 +3,7 @@
 use crate::harness::pair::{Pair, Way};
 use crate::harness::traffic::*;
 use flitwire::{ATOMIC_LIMIT, Atomic, Buffer, Cause, Completion, Denial, Direction, Element, Error, Failure, Filter};
-use flitwire::{Place, RemoteKey, Rights, Tag, Token, Update};
+use flitwire::{Place, Remote, RemoteKey, Rights, Tag, Token, Update};
 
 over_each_way!(
     what_is_written_is_read_back,
@@ -91,12 +91,16 @@ fn a_closed_region_is_left_alone(way: Way) {
         let key = register(&mut pair, Buffer::zeroed(32 * MIB), Rights::ReadWrite);
         start(&mut pair, direction, key.at(0), vec![1; 32 * MIB]);
         (0..3).for_each(|_| pair.poll());
-        pair.receiver().deregister(key).unwrap();
+        // A device that has begun to copy by itself holds the region open, and finishes.
+        while matches!(pair.receiver().deregister(key), Err(Error::RegionInUse)) {
+            pair.poll();
+        }
         // It has the closed one's place in the table.
         let successor = register(&mut pair, vec![7; 32 * MIB], Rights::ReadWrite);
 
         let cut_short = completions(&mut pair, 1).remove(0);
-        assert_eq!(cut_short.result, Err(Failure::Denied(Denial::Key)));
+        let has_finished = pair.receiver().remote() == Remote::Efa && cut_short.result.is_ok();
+        assert!(has_finished || cut_short.result == Err(Failure::Denied(Denial::Key)), "{:?}", cut_short.result);
         assert!(!cut_short.buffer.contains(&7));
         assert!(matches!(pair.receiver().copy_to_region(key.at(0), &[1]), Err(Error::Denied(Denial::Key))));
         assert!(!pair.receiver().deregister(successor).unwrap().contains(&1));
