@@ -2,10 +2,11 @@
 
 mod harness;
 
-use flitwire::{Builder, Endpoint, Error, Offload, Route, Statistics};
+use flitwire::{Buffer, Builder, Cause, Endpoint, Error, Failure, Offload, Remote, Route, Statistics, Tag, Token};
 use harness::hosts::{Host, joined_hosts};
 use harness::traffic::*;
 use std::thread;
+use std::time::Duration;
 
 /// Has the hosts meet and exchange checked messages, and gives the sum of their statistics.
 fn converse(hosts: &[Host; 2], builder: Builder, listen_at: &str, call_to: &str) -> Statistics {
@@ -67,6 +68,7 @@ fn a_listener_is_reached_however_its_place_is_given() {
         ("[fe80::1%wire]:7005", "[fe80::1%wire]:7005"),
     ] {
         converse(&hosts, patient(), listen_at, call_to);
+        converse(&hosts, patient().remote(Remote::Tcp), listen_at, call_to);
     }
     assert_eq!(fragments(&hosts), 0);
 }
@@ -100,5 +102,24 @@ fn every_message_arrives_when_one_packet_in_twenty_is_lost() {
         // A side whose last acknowledgement and farewells are all lost lingers in vain, so the wait is kept short.
         let builder = patient().offload(offload).linger(PATIENCE / 3);
         assert!(converse(&hosts, builder, place, place).retransmitted > 0);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_tcp_peer_whose_host_falls_silent_is_lost_with_or_without_bytes_in_flight() {
+    for is_acknowledged in [true, false] {
+        let hosts = joined_hosts([1500; 2]);
+        let open = || tcp().bind("wire").peer_timeout(Duration::from_millis(500)).open().unwrap();
+        let [mut near, mut far] = hosts.each_ref().map(|host| host.inside(open));
+        // A socket belongs to the namespace of the thread that makes it.
+        hosts[0].inside(|| {
+            let peer = near.insert(&far.address()).unwrap();
+            pass(&mut near, peer, &mut far, 8);
+            near.send(peer, Tag(0), Buffer::zeroed(MIB), Token(0)).unwrap();
+            for_ticks(if is_acknowledged { 10 } else { 0 }, || near.progress());
+        });
+        hosts[1].run("ip address flush dev wire");
+        assert_eq!(near.wait(PATIENCE).unwrap().result, Err(Failure::PeerLost(Cause::Silent)));
     }
 }
