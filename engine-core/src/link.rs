@@ -1,6 +1,7 @@
 //! The boundary between the engine and what carries its records.
 #![allow(unsafe_code)]
 
+pub use crate::memory::prefetch::{LIKELY_COLD, warm};
 pub use crate::window::{Gate, Window};
 use crate::{Cause, INJECT_LIMIT, RemoteKey};
 use core::ops::RangeInclusive;

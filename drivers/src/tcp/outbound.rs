@@ -4,7 +4,7 @@
 //! goes in spans, and the rest of the one span that was cut is kept in the outbox.
 
 use super::socket::Socket;
-use flitwire_core::link::write_record;
+use flitwire_core::link::{LIKELY_COLD, warm, write_record};
 use flitwire_pkt::record::{Head, Kind};
 use flitwire_pkt::stream::{self, LONGEST_BODY};
 use rustix::io::Result;
@@ -15,7 +15,7 @@ use std::io::IoSlice;
 const BATCH: usize = 64 << 10;
 /// From this length, a body is worth a system call of its own.
 const LEAST_DIRECT: usize = 32 << 10;
-/// The most that is copied when the socket fills. The receiver takes a system call for each span.
+/// Each span takes a system call at both sides. It has to fit the cache, and is copied if it fills the socket.
 const SPAN: usize = 256 << 10;
 /// How many spans are sent before the poll goes on to other work.
 const MOST_SPANS: usize = 4;
@@ -103,36 +103,32 @@ impl Outbound {
         self.commit(socket, length).map(|()| Some(body.len()))
     }
 
-    /// Sends the outbox and the first spans of `body` in one call.
+    /// Sends the first spans of `body`, or as many as the socket has room for.
     fn send_spans(&mut self, socket: &Socket, spares: &mut Spares, head: Head, body: &[u8]) -> Result<Option<usize>> {
-        let mut pieces = body.chunks(SPAN);
-        let spans: [_; MOST_SPANS] = std::array::from_fn(|index| {
-            pieces.next().map(|piece| (Heads::new(if index == 0 { head } else { Head::MORE }, piece), piece))
-        });
-        self.continue_run(socket)?;
-        let mut parts = [IoSlice::new(&self.outbox[self.start..self.end]); 1 + 2 * MOST_SPANS];
-        let mut count = 1;
-        for (heads, piece) in spans.iter().flatten() {
-            (parts[count], parts[count + 1]) = (IoSlice::new(heads.bytes()), IoSlice::new(piece));
-            count += 2;
-        }
-        let sent = socket.send(&parts[..count])?;
-        self.is_blocked = sent < parts[..count].iter().map(|part| part.len()).sum();
-        let (mut sent, mut taken) = (self.deduct(sent), None);
-        for (heads, piece) in spans.iter().flatten() {
-            if sent == 0 {
-                break;
+        let mut taken = None;
+        for span in body.chunks(SPAN).take(MOST_SPANS) {
+            let heads = Heads::new(if taken.is_none() { head } else { Head::MORE }, span);
+            if !self.is_blocked && self.send_span(socket, spares, heads.bytes(), span)? {
+                *taken.get_or_insert(0) += span.len();
             }
-            for part in [heads.bytes(), piece] {
-                let rest = &part[sent.min(part.len())..];
-                sent -= part.len() - rest.len();
-                if !rest.is_empty() {
-                    self.keep(spares, rest);
-                }
-            }
-            *taken.get_or_insert(0) += piece.len();
         }
         Ok(taken)
+    }
+
+    /// Sends the outbox and a span in one call. Gives false if the kernel took none of the span.
+    fn send_span(&mut self, socket: &Socket, spares: &mut Spares, heads: &[u8], span: &[u8]) -> Result<bool> {
+        if span.len() >= LIKELY_COLD || self.run != Run::None {
+            warm(span);
+        }
+        self.continue_run(socket)?;
+        let sent = socket.send(&[&self.outbox[self.start..self.end], heads, span].map(IoSlice::new))?;
+        let sent = self.deduct(sent);
+        self.is_blocked = sent < heads.len() + span.len();
+        if self.is_blocked && sent > 0 {
+            self.keep(spares, &heads[sent.min(heads.len())..]);
+            self.keep(spares, &span[sent.saturating_sub(heads.len())..]);
+        }
+        Ok(sent > 0)
     }
 
     /// Takes the bytes that have been sent out of the outbox, and gives how many came from elsewhere.

@@ -7,7 +7,7 @@ const DISTANCE: usize = 4096;
 const LONGEST_STEP: usize = 9000;
 
 /// A lone message shorter than this is likely to be in cache, and then prefetching it only takes time.
-pub(crate) const LIKELY_COLD: usize = 128 << 10;
+pub const LIKELY_COLD: usize = 128 << 10;
 
 /// Starts to take the cache line at `place` for writing.
 #[inline(always)]
@@ -42,6 +42,11 @@ fn line(_place: *const u8) {
 #[inline(always)]
 pub(crate) fn lines(start: *const u8, length: usize) {
     (0..length).step_by(64).for_each(|offset| line(start.wrapping_add(offset)));
+}
+
+/// Asks for all of `bytes`, ahead of a copy by the kernel, which is slow to fetch them by itself.
+pub fn warm(bytes: &[u8]) {
+    lines(bytes.as_ptr(), bytes.len());
 }
 
 /// For a cold page of `length` bytes that has been filled up to `done`, and is about to get `step` more.
