@@ -2,6 +2,7 @@
 //!
 //! libibverbs and libefa are loaded when a device is first opened.
 
+mod absences;
 mod advice;
 mod backoff;
 mod cache;

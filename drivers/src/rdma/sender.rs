@@ -1,5 +1,6 @@
 //! Sending frames, and what becomes of each when the device has finished with it.
 
+use super::absences::Absences;
 use super::backoff::Backoff;
 use super::raw::{Completion, Frame, Idle, Outcome, QueuePair, SendRing, Train};
 use super::routes::{NoRoute, Routes};
@@ -17,6 +18,7 @@ pub struct Sender {
     /// In a cell only for checking a route, which may make its handle.
     pub routes: RefCell<Routes>,
     backoff: Backoff<Locator, Frame>,
+    absences: Absences,
     bounced: Vec<Frame>,
     most_bounces: usize,
     own: Locator,
@@ -30,6 +32,7 @@ impl Sender {
             ring,
             routes: RefCell::new(routes),
             backoff: Backoff::new(slots, RandomState::new().hash_one(())),
+            absences: Absences::new(),
             bounced: Vec::with_capacity(MOST_BOUNCES),
             most_bounces: MOST_BOUNCES.min(slots.div_ceil(8)),
             own,
@@ -115,7 +118,7 @@ impl Sender {
             return self.backoff.on_refusal(peer, frame, now, |frame| self.ring.release(frame));
         }
         let is_news = outcome == Outcome::Nobody && source::is_carried_by(self.ring.bytes(&frame));
-        if is_news && self.bounced.len() < self.most_bounces {
+        if is_news && self.bounced.len() < self.most_bounces && self.absences.confirm(peer, now) {
             self.bounced.push(frame);
         } else {
             self.ring.release(frame);

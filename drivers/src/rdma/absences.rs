@@ -1,0 +1,41 @@
+//! Tells a queue pair that has gone from one that is being restarted. Its device says the same of both.
+
+use flitwire_core::network::Nanos;
+use flitwire_pkt::Locator;
+
+/// How long a queue pair has to be absent.
+const GRACE: Nanos = 100_000_000;
+/// The core asks a silent peer at least once a second, so reports that are further apart are about two absences.
+const MEMORY: Nanos = 3_000_000_000;
+/// Any more have to wait their turn.
+const MOST: usize = 64;
+
+/// When each was first missed.
+pub struct Absences(Vec<(Locator, Nanos)>);
+
+impl Absences {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(MOST))
+    }
+
+    /// Notes that nothing was at `place`, and gives whether that has lasted.
+    pub fn confirm(&mut self, place: Locator, now: Nanos) -> bool {
+        self.0.retain(|&(_, since)| now < since + MEMORY);
+        if self.0.len() < MOST && self.0.iter().all(|&(missed, _)| missed != place) {
+            self.0.push((place, now));
+        }
+        self.0.extract_if(.., |&mut (missed, since)| missed == place && since + GRACE <= now).count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_absence_that_lasts_counts() {
+        let (mut absences, place) = (Absences::new(), Locator::default());
+        let times = [0, GRACE - 1, MEMORY, MEMORY + GRACE];
+        assert_eq!(times.map(|now| absences.confirm(place, now)), [false, false, false, true]);
+    }
+}
