@@ -6,6 +6,7 @@ pub mod interfaces;
 pub mod machine;
 pub mod rdma;
 pub mod shm;
+mod stall;
 pub mod tcp;
 pub mod udp;
 pub mod xdp;

@@ -385,8 +385,10 @@ fn neighbours_and_the_link_are_followed_as_they_change() {
     first.ip("link set wire down");
     talk.endpoints[0].inject(talk.peers[0], Tag(0), &[]).unwrap();
     talk.idle();
+    assert_mentions(&talk.endpoints[0].device_status().unwrap_err().to_string(), &["interface is down"]);
     first.ip("link set wire up");
     talk.await_bypass(&[first]);
+    talk.endpoints[0].device_status().unwrap();
     [first, second].iter().for_each(|host| _ = host.ip("link set wire mtu 1400"));
     talk.idle();
     talk.converse();

@@ -1,10 +1,9 @@
 //! Whether a queue pair is working, and when it is worth asking the device.
 
+use crate::stall::StallWatch;
 use flitwire_core::network::Nanos;
 use std::io;
 
-/// A device that finishes nothing for this long has stalled.
-const STALL: Nanos = 1_000_000_000;
 /// The wait after a restart that has failed.
 const RESTART_EVERY: Nanos = 100_000_000;
 
@@ -12,9 +11,7 @@ const RESTART_EVERY: Nanos = 100_000_000;
 pub struct Health {
     /// Why the queue pair is out of use, and when to try again to restart it.
     outage: Option<(io::Error, Nanos)>,
-    /// The count of completions that has stood still while more were awaited, and since when.
-    standstill: Option<(u64, Nanos)>,
-    is_stalled: bool,
+    stall: StallWatch,
 }
 
 impl Health {
@@ -40,21 +37,13 @@ impl Health {
 
     /// Call it just after a poll. Gives true at the moment that a stall is found.
     pub fn watch(&mut self, answered: u64, awaited: u64, now: Nanos) -> bool {
-        let since = self.standstill.filter(|&(count, _)| count == answered).map_or(now, |(_, since)| since);
-        self.standstill = (awaited > 0).then_some((answered, since));
-        let was_stalled = std::mem::replace(&mut self.is_stalled, awaited > 0 && now - since >= STALL);
-        self.is_stalled && !was_stalled
+        self.stall.watch(answered, awaited, now)
     }
 
     pub fn status(&self) -> io::Result<()> {
         match &self.outage {
             Some((error, _)) => Err(io::Error::new(error.kind(), format!("its queue pair has stopped: {error}"))),
-            None if self.is_stalled => {
-                let reason =
-                    "it has stalled, and finished no send for over a second; check its link and the kernel's log";
-                Err(io::Error::new(io::ErrorKind::TimedOut, reason))
-            }
-            None => Ok(()),
+            None => self.stall.status(),
         }
     }
 }
@@ -62,6 +51,7 @@ impl Health {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stall::STALL;
 
     #[test]
     fn only_a_wait_with_no_completion_is_a_stall() {

@@ -21,6 +21,7 @@ mod umem;
 
 pub use survey::survey;
 
+use crate::stall::StallWatch;
 use crate::udp::Udp;
 use crate::{Driver, Signals};
 use flitwire_core::link::NAP;
@@ -56,6 +57,7 @@ pub struct Xdp {
     kernel_is_lively_until: Nanos,
     /// How many packets had arrived when the kernel's errors were last read.
     arrivals_before_errors: u32,
+    stall: StallWatch,
     _redirect: Arc<Redirect>,
 }
 
@@ -87,6 +89,7 @@ impl Xdp {
             chores_at: 0,
             kernel_is_lively_until: 0,
             arrivals_before_errors: 0,
+            stall: StallWatch::default(),
             _redirect: redirect,
         })
     }
@@ -122,6 +125,8 @@ impl Xdp {
         self.chores_at = if now < self.kernel_is_lively_until { now } else { now + QUIET_INTERVAL };
         self.paths.follow_changes(now);
         self.socket.revive();
+        let (finished, held_up) = self.socket.progress();
+        self.stall.watch(finished.into(), held_up.into(), now);
         if self.socket.has_arrivals() {
             self.take_arrivals(take);
         }
@@ -187,6 +192,13 @@ impl Driver for Xdp {
 
     fn check_route(&self, to: &Locator) -> io::Result<()> {
         self.paths.route(to).map(drop)
+    }
+
+    fn status(&self) -> io::Result<()> {
+        if !self.paths.is_link_up() {
+            return Err(io::Error::new(io::ErrorKind::NetworkDown, "its interface is down or gone; see `ip link`"));
+        }
+        self.stall.status()
     }
 
     fn signals(&self) -> Signals<'_> {

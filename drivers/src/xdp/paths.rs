@@ -68,6 +68,10 @@ impl Paths {
         Ok(paths)
     }
 
+    pub fn is_link_up(&self) -> bool {
+        self.wire.is_some()
+    }
+
     pub fn route(&self, to: &Locator) -> io::Result<Route> {
         Ok(route::look_up(&self.questions, self.own, (*to).into())?)
     }

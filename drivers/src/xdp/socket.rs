@@ -131,6 +131,14 @@ impl Socket {
         self.transmit.has_unread()
     }
 
+    /// How many sends the kernel has ever finished, and how many it is holding up. A driver may be slow to report the
+    /// last few that it has sent, so those count only when no chunk is left.
+    pub fn progress(&self) -> (u32, u32) {
+        let finished = self.completed.produced();
+        let in_flight = self.transmit.pushed().wrapping_sub(finished);
+        (finished, if self.has_unsent() || in_flight == TRANSMIT_CHUNKS { in_flight } else { 0 })
+    }
+
     /// Restarts a direction that has stopped: for a busy NIC, a link that was down, or want of chunks.
     pub fn revive(&mut self) {
         if self.has_unsent() {
