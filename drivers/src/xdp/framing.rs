@@ -1,14 +1,11 @@
 //! Ethernet, IP and UDP headers: built once for each peer, and checked on each packet.
-//!
-//! Sums are of 64-bit words in the machine's byte order, with carries added back in. The remainder of one by 65,535 is
-//! the 16-bit sum of RFC 1071, in the same order.
 
-use super::socket::Extent;
-use etherparse::checksum::u64_16bit_word::{add_2bytes, add_8bytes, add_slice};
+use super::checksum::{Sum, unrolled, write_for_nic};
+use super::socket::Descriptor;
 use etherparse::{Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header, PacketBuilder, UdpHeader, UdpHeaderSlice};
 use flitwire_pkt::Locator;
 use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
-use volatile::VolatileRef;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use zerocopy::IntoBytes;
 
 pub(super) type Mac = [u8; 6];
@@ -16,10 +13,16 @@ pub(super) type Mac = [u8; 6];
 pub(super) const LONGEST_HEADER: usize = Layout::V6.frames;
 /// Ethernet's least, without its check sequence. Not every driver pads what it gets from AF_XDP.
 const SHORTEST_PACKET: usize = 60;
+/// The prefix that an IPv4 address has in a locator. Adding it as a number keeps the address in one register.
+const MAPPED_IPV4: u128 = 0xffff << 32;
 const HOP_LIMIT: u8 = 64;
-/// A header is written so that it ends after this many words of its chunk, which aligns the frame.
+/// A chunk holds the stamp of its header, then these words with the header at their end, and then the frame, aligned.
 const HEADER_WORDS: usize = 8;
-const FRAME_START: usize = HEADER_WORDS * size_of::<u64>();
+const HEADER_BYTES: usize = HEADER_WORDS * size_of::<u64>();
+const FRAME_START: usize = size_of::<u64>() + HEADER_BYTES;
+
+/// How many headers this process has made.
+static HEADERS: AtomicU64 = AtomicU64::new(0);
 
 /// Where things are in a packet with no IP options or extension headers.
 pub(super) struct Layout {
@@ -50,36 +53,40 @@ impl Layout {
     }
 }
 
-/// The checksum that completes `sum`. It is never zero, which in UDP would mean that there is none.
-#[inline(always)]
-fn complement(sum: u64) -> [u8; 2] {
-    (0xffff - (sum % 0xffff) as u16).to_ne_bytes()
-}
-
 /// The part of UDP's pseudo-header that is not in the packet.
 #[inline(always)]
-fn protocol_and_length(udp_length: u16) -> u64 {
-    u64::from(u16::from(IpNumber::UDP.0).to_be()) + u64::from(udp_length.to_be())
-}
-
-#[inline(always)]
-fn write_for_nic(word: &mut u64, value: u64) {
-    VolatileRef::from_mut_ref(word).into_ptr().write(value);
+fn protocol_and_length(udp_length: u16) -> Sum {
+    Sum(u64::from(u16::from(IpNumber::UDP.0).to_be()) + u64::from(udp_length.to_be()))
 }
 
 /// All that goes before a frame of one length to one peer, but for the UDP checksum.
 #[derive(Clone)]
 pub(super) struct Header {
     words: [u64; HEADER_WORDS],
+    /// No other words have the same: it is the header's number, from 1, above 16 bits of frame length.
+    stamp: u64,
     frame_length: usize,
-    frame_limit: usize,
-    extent: Extent,
+    /// Frames are shorter than this.
+    frame_bound: usize,
+    /// Where the packet is, from the start of its chunk.
+    place: Descriptor,
     /// The sum of all that the UDP checksum covers before the frame.
-    sum: u64,
+    sum: Sum,
     is_ipv4: bool,
 }
 
 impl Header {
+    /// One that admits no frame.
+    pub const NONE: Self = Self {
+        words: [0; HEADER_WORDS],
+        stamp: 0,
+        frame_length: usize::MAX,
+        frame_bound: 0,
+        place: Descriptor::new(0, 0),
+        sum: Sum(0),
+        is_ipv4: false,
+    };
+
     /// `None` if the addresses are of different families.
     pub fn new(from: (Mac, SocketAddr), to: (Mac, SocketAddr), frame_limit: usize) -> Option<Self> {
         let ethernet = PacketBuilder::ethernet2(from.0, to.0);
@@ -93,17 +100,15 @@ impl Header {
             _ => return None,
         };
         let (udp, mut words) = (ip.udp(from.1.port(), to.1.port()), [0; HEADER_WORDS]);
-        let start = FRAME_START - udp.size(0);
+        let start = HEADER_BYTES - udp.size(0);
         udp.write_to_slice(&mut words.as_mut_bytes()[start..], &[]).ok()?;
-        let is_ipv4 = to.1.is_ipv4();
-        let mut header = Self { words, frame_length: usize::MAX, frame_limit, extent: 0..0, sum: 0, is_ipv4 };
-        header.resize(0);
-        Some(header)
+        let stamp = (HEADERS.fetch_add(1, Relaxed) + 1) << u16::BITS;
+        Some(Self { words, stamp, frame_bound: frame_limit + 1, is_ipv4: to.1.is_ipv4(), ..Self::NONE })
     }
 
     #[inline(always)]
     pub fn admits(&self, frame_length: usize) -> bool {
-        frame_length <= self.frame_limit
+        frame_length < self.frame_bound
     }
 
     #[inline(always)]
@@ -123,40 +128,40 @@ impl Header {
 
     #[inline(always)]
     fn set_lengths(&mut self, layout: &Layout, frame_length: usize) {
-        let start = FRAME_START - layout.frames;
+        let start = HEADER_BYTES - layout.frames;
         let (bytes, udp_length) = (&mut self.words.as_mut_bytes()[start..], (UdpHeader::LEN + frame_length) as u16);
         let set = |bytes: &mut [u8], at: usize, field: [u8; 2]| bytes[at..at + 2].copy_from_slice(&field);
         set(bytes, layout.length, ((layout.counted_headers + frame_length) as u16).to_be_bytes());
         if self.is_ipv4 {
             set(bytes, Layout::V4_CHECKSUM, [0; 2]);
-            set(bytes, Layout::V4_CHECKSUM, complement(add_slice(0, &bytes[Layout::IP..layout.udp])));
+            set(bytes, Layout::V4_CHECKSUM, Sum::default().plus(&bytes[Layout::IP..layout.udp]).complement());
         }
         set(bytes, layout.udp + 4, udp_length.to_be_bytes());
         set(bytes, layout.udp + 6, [0; 2]);
-        self.sum = add_slice(protocol_and_length(udp_length), &bytes[layout.source..]);
-        self.extent = start as u32..(FRAME_START + frame_length).max(start + SHORTEST_PACKET) as u32;
+        self.sum = protocol_and_length(udp_length).plus(&bytes[layout.source..]);
+        self.place = Descriptor::new(FRAME_START - layout.frames, (layout.frames + frame_length).max(SHORTEST_PACKET));
+        self.stamp = self.stamp & !u64::from(u16::MAX) | frame_length as u64;
         self.frame_length = frame_length;
     }
 
-    /// Makes a packet of the frame that it is sized for, summing it as it is copied.
+    /// Makes a packet of the frame that it is sized for, summing it as it is copied. A chunk is mostly used again at
+    /// once for the same peer, and then needs only the header's last word, which ends in the checksum.
     #[inline(always)]
-    pub fn write(&self, chunk: &mut [u64], frame: &[u8]) -> Extent {
-        let (header, body) = chunk.split_at_mut(HEADER_WORDS);
-        let (words, rest) = frame.as_chunks();
-        // This word is written even if it holds no byte of the frame, since it is a short packet's padding.
-        let last = rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)).to_le_bytes();
-        let mut sum = self.sum;
-        let mut put = |target: &mut u64, word: [u8; 8]| {
-            write_for_nic(target, u64::from_ne_bytes(word));
-            sum = add_8bytes(sum, word);
-        };
-        put(&mut body[words.len()], last);
-        body.iter_mut().zip(words).for_each(|(target, &word)| put(target, word));
-        let [high, low] = complement(sum);
-        let mut words = self.words;
-        words[HEADER_WORDS - 1] |= u64::from_ne_bytes([0, 0, 0, 0, 0, 0, high, low]);
-        header.iter_mut().zip(words).for_each(|(target, word)| write_for_nic(target, word));
-        self.extent.clone()
+    pub fn write(&self, chunk: &mut [u64], frame: &[u8]) -> Descriptor {
+        let (head, body) = chunk.split_at_mut(1 + HEADER_WORDS);
+        if head[0] != self.stamp {
+            head[0] = self.stamp;
+            head[1..].iter_mut().zip(&self.words).for_each(|(target, &word)| write_for_nic(target, word));
+        }
+        let [high, low] = unrolled(
+            frame,
+            #[inline(always)]
+            |frame| self.sum.plus_copied(frame, body),
+        )
+        .complement();
+        let checksum = u64::from_ne_bytes([0, 0, 0, 0, 0, 0, high, low]);
+        write_for_nic(&mut head[HEADER_WORDS], self.words[HEADER_WORDS - 1] | checksum);
+        self.place
     }
 }
 
@@ -175,17 +180,15 @@ impl Parser {
     /// Hands `take` the sender and the frames, unless the packet is damaged.
     #[inline(always)]
     pub fn parse(&self, packet: &[u8], take: impl FnOnce(&Locator, &[u8])) {
-        let parts = if self.is_ipv4 {
-            split::<4>(packet, &Layout::V4).map(|(ip, port, frames)| (SocketAddr::from((ip, port)).into(), frames))
-        } else {
-            split(packet, &Layout::V6).map(|(ip, port, frames)| {
-                let ip = Ipv6Addr::from_bits(u128::from_be_bytes(ip));
-                let scope = if ip.is_unicast_link_local() { self.interface } else { 0 };
-                (SocketAddr::V6(SocketAddrV6::new(ip, port, 0, scope)).into(), frames)
-            })
-        };
-        if let Some((from, frames)) = parts {
-            take(&from, frames);
+        if self.is_ipv4 {
+            if let Some((ip, port, frames)) = split(packet, &Layout::V4) {
+                let ip = Ipv6Addr::from_bits(MAPPED_IPV4 | u128::from(u32::from_be_bytes(ip)));
+                take(&SocketAddr::from((ip, port)).into(), frames);
+            }
+        } else if let Some((ip, port, frames)) = split(packet, &Layout::V6) {
+            let ip = Ipv6Addr::from_bits(u128::from_be_bytes(ip));
+            let scope = if ip.is_unicast_link_local() { self.interface } else { 0 };
+            take(&SocketAddr::V6(SocketAddrV6::new(ip, port, 0, scope)).into(), frames);
         }
     }
 }
@@ -195,8 +198,14 @@ impl Parser {
 fn split<'a, const ADDRESS: usize>(packet: &'a [u8], layout: &Layout) -> Option<([u8; ADDRESS], u16, &'a [u8])> {
     let udp = UdpHeaderSlice::from_slice(packet.get(layout.udp..layout.frames)?).ok()?;
     let (headers, frames) = packet.get(..layout.udp + usize::from(udp.length()))?.split_at_checked(layout.frames)?;
-    let sum = add_slice(add_slice(protocol_and_length(udp.length()), &headers[layout.source..]), frames);
-    let is_sound = sum.is_multiple_of(0xffff) || is_unsummed(&headers[layout.source..layout.udp], &udp);
+    let sum = protocol_and_length(udp.length()).plus(&headers[layout.source..]);
+    let is_sound = unrolled(
+        frames,
+        #[inline(always)]
+        |frames| sum.plus(frames),
+    )
+    .is_complete()
+        || is_unsummed(&headers[layout.source..layout.udp], &udp);
     is_sound.then_some((*headers[layout.source..].first_chunk()?, udp.source_port(), frames))
 }
 
@@ -204,10 +213,9 @@ fn split<'a, const ADDRESS: usize>(packet: &'a [u8], layout: &Layout) -> Option<
 /// The field then holds the sum of the pseudo-header alone.
 #[inline(always)]
 fn is_unsummed(addresses: &[u8], udp: &UdpHeaderSlice) -> bool {
-    let pseudo_header = add_slice(protocol_and_length(udp.length()), addresses);
     match udp.checksum() {
         0 => addresses.len() == 2 * size_of::<u32>(),
-        field => add_2bytes(pseudo_header, (!field).to_be_bytes()).is_multiple_of(0xffff),
+        field => protocol_and_length(udp.length()).plus(addresses).plus(&(!field).to_be_bytes()).is_complete(),
     }
 }
 
@@ -237,11 +245,10 @@ mod tests {
         packet
     }
 
-    fn written(header: &mut Header, frame: &[u8]) -> Vec<u8> {
-        let mut chunk = [u64::MAX; 256];
+    fn written(header: &mut Header, chunk: &mut [u64], frame: &[u8]) -> Vec<u8> {
         header.resize(frame.len());
-        let Extent { start, end } = header.write(&mut chunk, frame);
-        chunk.as_bytes()[start as usize..end as usize].into()
+        let place = header.write(chunk, frame);
+        chunk.as_bytes()[place.offset as usize..][..place.length()].into()
     }
 
     fn parsed(own: SocketAddr, packet: &[u8]) -> Option<(SocketAddr, Vec<u8>)> {
@@ -252,11 +259,13 @@ mod tests {
 
     #[test]
     fn packets_of_every_length_are_the_librarys_and_are_read_back() {
-        for pair @ [from, to] in pairs() {
-            let mut header = Header::new((MACS[0], from), (MACS[1], to), 1472).unwrap();
-            for length in (16..=1472).chain([16]) {
-                let frame: Vec<_> = (0..length).map(|index| (255 - index % 7 * (length % 31)) as u8).collect();
-                let packet = written(&mut header, &frame);
+        let mut chunk = [u64::MAX; 256];
+        let mut headers = pairs().map(|[from, to]| Header::new((MACS[0], from), (MACS[1], to), 1472).unwrap());
+        for length in (16..=1472).chain([16]) {
+            // The chunk has last held the same header at another length, the same at this, and another.
+            for (seed, peer) in [0, 0, 1, 2, 0].into_iter().enumerate() {
+                let frame: Vec<_> = (0..length).map(|index| (255 - index % 7 * (length % 31) - seed) as u8).collect();
+                let (packet, pair @ [from, to]) = (written(&mut headers[peer], &mut chunk, &frame), pairs()[peer]);
                 assert_eq!(packet, reference(pair, &frame));
                 assert_eq!(parsed(to, &packet), Some((from, frame)));
             }
@@ -268,7 +277,7 @@ mod tests {
         let pair @ [from, to] = pairs()[0];
         let mut header = Header::new((MACS[0], from), (MACS[1], to), 1472).unwrap();
         for word in 0..=u128::from(u16::MAX) {
-            assert_eq!(written(&mut header, &word.to_le_bytes()), reference(pair, &word.to_le_bytes()));
+            assert_eq!(written(&mut header, &mut [0; 16], &word.to_le_bytes()), reference(pair, &word.to_le_bytes()));
         }
     }
 

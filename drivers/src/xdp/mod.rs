@@ -4,6 +4,7 @@
 //! bypass the kernel: packets that arrive on another queue, errors, and frames whose next hop is not known yet.
 
 mod bpf;
+mod checksum;
 mod framing;
 mod interface;
 mod neighbours;

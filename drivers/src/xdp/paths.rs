@@ -1,6 +1,7 @@
 //! The header for each peer, kept in step with the kernel's routes and neighbours.
 //!
-//! A peer with no header is sent to through the kernel's socket. That is also what has the kernel find its next hop.
+//! A frame that its peer's header does not admit is sent to through the kernel's socket. That is also what has
+//! the kernel find a next hop.
 
 use super::framing::Header;
 use super::interface::{self, Wire};
@@ -27,12 +28,12 @@ const NOBODY: Locator = Locator([0xff; 24]);
 
 struct Path {
     next_hop: Option<IpAddr>,
-    header: Option<Header>,
+    header: Header,
 }
 
 pub(super) struct Paths {
     /// A copy of the entry for the peer that was last sent to.
-    latest: (Locator, Option<Header>),
+    latest: (Locator, Header),
     known: HashMap<Locator, Path>,
     neighbours: Neighbours,
     own: SocketAddr,
@@ -51,7 +52,7 @@ impl Paths {
         let routes =
             if own.is_ipv4() { libc::RTMGRP_IPV4_ROUTE | libc::RTMGRP_IPV4_RULE } else { libc::RTMGRP_IPV6_ROUTE };
         let mut paths = Self {
-            latest: (NOBODY, None),
+            latest: (NOBODY, Header::NONE),
             known: HashMap::default(),
             neighbours: Neighbours::new(interface),
             own,
@@ -90,7 +91,7 @@ impl Paths {
     /// The header for `to`, if that is at hand from the last frame.
     #[inline(always)]
     pub fn latest_header(&self, to: &Locator) -> Option<&Header> {
-        self.latest.1.as_ref().filter(|_| self.latest.0 == *to)
+        (self.latest.0 == *to).then_some(&self.latest.1)
     }
 
     #[inline(always)]
@@ -101,19 +102,19 @@ impl Paths {
                 None => self.learn(to)?,
             }
         }
-        self.latest.1.as_mut()
+        Some(&mut self.latest.1)
     }
 
     /// Makes the path to `to` the latest, unless the kernel is to send the next frame before that is settled.
     #[cold]
     fn learn(&mut self, to: &Locator) -> Option<()> {
-        let mut path = Path { next_hop: None, header: None };
+        let mut path = Path { next_hop: None, header: Header::NONE };
         if let Some((wire, next_hop, frame_limit)) = self.way_out(to) {
             path.next_hop = Some(next_hop);
             path.header = match self.neighbours.resolve(next_hop) {
-                Resolution::Known(mac) => Header::new((wire.mac, self.own), (mac, (*to).into()), frame_limit),
+                Resolution::Known(mac) => Header::new((wire.mac, self.own), (mac, (*to).into()), frame_limit)?,
                 Resolution::Stale => return None,
-                Resolution::Unknown => None,
+                Resolution::Unknown => Header::NONE,
             };
         }
         if self.known.len() == MOST_PATHS {
@@ -126,7 +127,7 @@ impl Paths {
 
     fn forget_all(&mut self) {
         self.known.clear();
-        self.latest = (NOBODY, None);
+        self.latest.0 = NOBODY;
     }
 
     #[inline]
@@ -158,7 +159,7 @@ impl Paths {
                 }
                 _ => known.clear(),
             }
-            *latest = (NOBODY, None);
+            latest.0 = NOBODY;
         };
         let is_all_read = (0..NEWS_BURST).any(|_| {
             let outcome = news.read(&mut note);

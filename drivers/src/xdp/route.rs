@@ -36,9 +36,12 @@ pub(super) struct Route {
 pub(super) fn look_up(kernel: &Netlink, from: SocketAddr, to: SocketAddr) -> Result<Route> {
     let (family, bits, scope) = match (from, to) {
         (SocketAddr::V4(_), SocketAddr::V4(_)) => (libc::AF_INET, 32, 0),
-        (SocketAddr::V6(from), SocketAddr::V6(to)) if from.scope_id() == 0 => (libc::AF_INET6, 128, to.scope_id()),
-        // A peer's scope may be its own host's number for the link.
-        (SocketAddr::V6(from), SocketAddr::V6(_)) => (libc::AF_INET6, 128, from.scope_id()),
+        (SocketAddr::V6(from), SocketAddr::V6(to)) => match (from.scope_id(), to.scope_id()) {
+            (0, scope) | (scope, 0) => (libc::AF_INET6, 128, scope),
+            (own, scope) if own == scope => (libc::AF_INET6, 128, scope),
+            // The kernel's socket would refuse another link, and could not find the next hop.
+            _ => return Err(Errno::NETUNREACH),
+        },
         _ => return Err(Errno::AFNOSUPPORT),
     };
     let fixed = RouteMessage { family: family as u8, prefix_lengths: [bits; 2], ..RouteMessage::default() };

@@ -7,14 +7,14 @@ use super::umem::{ChunkSize, RECEIVE_CHUNKS, TRANSMIT_CHUNKS, Umem};
 use super::{patience, requirements};
 use flitwire_hugepages::Policy;
 use rustix::io::Errno;
-use rustix::net::xdp::{self, SocketAddrXdp, SocketAddrXdpFlags, XdpDesc, XdpDescOptions, XdpOptionsFlags};
+use rustix::net::xdp::{self, SocketAddrXdp, SocketAddrXdpFlags, XdpOptionsFlags};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-/// The most packets that one poll takes, so that acknowledgements do not wait for a whole window.
+/// Chunks go back to the kernel so many at a time. A poll ends there, so that acknowledgements do not wait for a window.
 const BURST: u32 = 64;
 /// How many packets the kernel copies for one system call, unless it is told otherwise.
 const USUAL_COPY_BUDGET: usize = 32;
@@ -25,13 +25,31 @@ const SEND_BUFFER: usize = 4 << 20;
 /// How long a close waits for the last packets to leave.
 const LINGER: Duration = Duration::from_millis(10);
 
-/// Where a packet is in its chunk.
-pub(super) type Extent = Range<u32>;
+/// Where a packet is: `xdp_desc`, as two words so that it moves in two accesses.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Descriptor {
+    pub offset: u64,
+    length_and_options: u64,
+}
+
+impl Descriptor {
+    #[inline(always)]
+    pub const fn new(offset: usize, length: usize) -> Self {
+        Self { offset: offset as u64, length_and_options: zerocopy::transmute!([length as u32, 0]) }
+    }
+
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        let [length, _]: [u32; 2] = zerocopy::transmute!(self.length_and_options);
+        length as usize
+    }
+}
 
 pub(super) struct Socket {
-    received: Consumer<XdpDesc, RECEIVE_CHUNKS>,
+    received: Consumer<Descriptor, RECEIVE_CHUNKS>,
     fill: Producer<u64, RECEIVE_CHUNKS>,
-    transmit: Producer<XdpDesc, TRANSMIT_CHUNKS>,
+    transmit: Producer<Descriptor, TRANSMIT_CHUNKS>,
     /// It serves as the list of free chunks, so only as many are ever used as have been in flight at once.
     completed: Consumer<u64, TRANSMIT_CHUNKS>,
     /// The numbers of the chunks that have never been sent from.
@@ -105,15 +123,14 @@ impl Socket {
         self.longest_batch
     }
 
-    /// Queues the packet that `write` makes in a chunk. Gives false if the kernel has them all.
+    /// Queues the packet that `write` makes in a chunk, and places from its start. Gives false if the kernel has them all.
     #[inline(always)]
-    pub fn enqueue(&mut self, write: impl FnOnce(&mut [u64]) -> Extent) -> bool {
+    pub fn enqueue(&mut self, write: impl FnOnce(&mut [u64]) -> Descriptor) -> bool {
         let completed = self.completed.pop().map(Umem::chunk_around);
         let Some(chunk) = completed.or_else(|| Some(self.umem.chunk(self.unused.next()?))) else { return false };
         // SAFETY: the kernel has given this chunk back, or has never had it.
-        let Extent { start, end } = write(unsafe { self.umem.words(chunk) });
-        let (addr, len) = (chunk + u64::from(start), end - start);
-        self.transmit.push(XdpDesc { addr, len, options: XdpDescOptions::empty() });
+        let place = write(unsafe { self.umem.words(chunk) });
+        self.transmit.push(Descriptor { offset: chunk + place.offset, ..place });
         true
     }
 
@@ -144,14 +161,16 @@ impl Socket {
         if self.has_unsent() {
             self.submit();
         }
-        if self.fill.is_asleep() {
-            self.wake_receiver();
-        }
+        self.refill();
     }
 
-    #[cold]
-    fn wake_receiver(&self) {
-        _ = net::recv(&self.file, &mut [0_u8; 0], RecvFlags::DONTWAIT);
+    /// Gives the kernel the chunks that have been read.
+    #[inline(never)]
+    fn refill(&mut self) {
+        self.fill.publish();
+        if self.fill.is_asleep() {
+            _ = net::recv(&self.file, &mut [0_u8; 0], RecvFlags::DONTWAIT);
+        }
     }
 
     #[inline(always)]
@@ -172,18 +191,14 @@ impl Socket {
     /// Lends `take` each packet where it lies.
     #[inline(always)]
     pub fn receive(&mut self, mut take: impl FnMut(&[u8])) {
-        while let Some(XdpDesc { addr, len, .. }) = self.received.pop() {
-            // SAFETY: the kernel has put a packet there, and gets the chunk again only when it is published below.
-            take(unsafe { self.umem.bytes(addr, len) });
+        while let Some(packet) = self.received.pop() {
             // The kernel rounds the offset down to its chunk.
-            self.fill.push(addr);
+            self.fill.push(packet.offset);
+            // SAFETY: the kernel has put a packet there, and has the chunk again only after a `refill`.
+            take(unsafe { self.umem.bytes(packet.offset, packet.length()) });
             if self.received.popped().is_multiple_of(BURST) {
-                break;
+                return self.refill();
             }
-        }
-        self.fill.publish();
-        if self.fill.is_asleep() {
-            self.wake_receiver();
         }
     }
 }

@@ -85,9 +85,9 @@ impl Umem {
     /// # Safety
     /// The bytes are within a chunk that the kernel does not have.
     #[inline(always)]
-    pub unsafe fn bytes(&self, offset: u64, length: u32) -> &[u8] {
+    pub unsafe fn bytes(&self, offset: u64, length: usize) -> &[u8] {
         // SAFETY: they are in the region, and nothing else writes them.
-        unsafe { slice::from_raw_parts(self.start.add(offset as usize), length as usize) }
+        unsafe { slice::from_raw_parts(self.start.add(offset as usize), length) }
     }
 
     /// # Safety
