@@ -162,7 +162,10 @@ mod tests {
     use crate::Command;
 
     fn parse(words: &[&str]) -> Result<Args, clap::Error> {
-        Command::try_parse_from(["flitwire", "perf"].iter().chain(words)).map(|Command::Perf(args)| args)
+        Command::try_parse_from(["flitwire", "perf"].iter().chain(words)).map(|command| match command {
+            Command::Perf(args) => args,
+            _ => unreachable!("perf was named"),
+        })
     }
 
     #[test]
