@@ -60,7 +60,7 @@ named_numbers! {
         stall = 0,
         /// Whether every receive queue acts as if it were empty.
         not_ready = 0,
-        /// How many of the next batches are refused and rolled back, as if the send queue were full.
+        /// How many of the next batches and chains are refused, as if the send queue were full.
         refuse_batches = 0,
         /// Setting it puts every queue pair in the error state, once.
         stop = 0,
@@ -74,8 +74,8 @@ named_numbers! {
         doorbells = 0,
         /// Batches handed to a receive queue.
         receive_doorbells = 0,
-        /// Batches that were rolled back.
-        rollbacks = 0,
+        /// Batches that were rolled back, or chains that were cut short, by a full send queue.
+        refusals = 0,
         /// Sends posted, of any kind.
         sends = 0,
         /// Those on UD queue pairs.

@@ -119,6 +119,7 @@ pub unsafe extern "C" fn post_send(pair: *mut ibv_qp, mut next: *mut ibv_send_wr
         }
         bad.write(next);
     }
+    adapter.counts.refusals += 1;
     libc::ENOMEM
 }
 
@@ -179,7 +180,7 @@ extern "C" fn complete(pair: *mut ibv_qp_ex) -> c_int {
     let length = adapter.batch(pair).len();
     let batch = adapter.queue_pairs.get(pair).batch.take().unwrap();
     if length > 0 && length > adapter.room(pair.into()) {
-        adapter.counts.rollbacks += 1;
+        adapter.counts.refusals += 1;
         return libc::ENOMEM;
     }
     adapter.ring_doorbell(batch);
