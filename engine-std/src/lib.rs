@@ -1,4 +1,4 @@
-//! Tagged messages of any size between processes, over shared memory and UDP.
+//! Tagged messages of any size between processes, over shared memory and the network.
 //!
 //! An [`Endpoint`] sends to and receives from its peers, and picks the fastest way to each. Sends and receives are
 //! posted with a [`Buffer`], which they own until [`poll`](Endpoint::poll) or [`wait`](Endpoint::wait) gives it back
