@@ -265,6 +265,12 @@ pub trait Link {
     /// Longer messages are offered, not sent at once.
     fn eager_limit(&self) -> usize;
 
+    /// Whether the send of a longer one should poll the link. Its offer then leaves at once, and earlier messages that
+    /// have been accepted go while they are still in cache, rather than after the last of a run has been made.
+    fn polls_after_offer(&self) -> bool {
+        false
+    }
+
     /// Whether a shorter `message` is better offered too.
     fn prefers_offer(&self, _message: &[u8]) -> bool {
         false

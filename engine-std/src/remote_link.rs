@@ -115,6 +115,7 @@ impl Link for RemoteLink {
         fn settle(&mut self, peer: Slot) -> bool;
         fn check_on(&mut self, peer: Slot);
         fn eager_limit(&self) -> usize;
+        fn polls_after_offer(&self) -> bool;
         fn prefers_offer(&self, message: &[u8]) -> bool;
         fn conceal(&mut self, exposure: Exposure, ending: Ending);
         fn lend(&mut self, peer: Slot, key: RemoteKey) -> Option<()>;

@@ -541,6 +541,19 @@ fn messages_of_every_form_pass_a_full_socket_in_both_directions() {
 }
 
 #[test]
+fn a_long_send_moves_those_before_it_with_no_poll() {
+    let mut pair = connected(Way::tcp());
+    pair.receive(Filter::tag(Tag(1)), 300 * KIB, 1);
+    pair.send(Tag(1), 300 * KIB, 1);
+    let mut receive = None;
+    for _ in 0..10 {
+        for_ticks(1, || pair.receiver().poll(|completion| receive = Some(completion)));
+        pair.send(Tag(2), 300 * KIB, 2);
+    }
+    assert_message(&receive.unwrap(), 300 * KIB, 1);
+}
+
+#[test]
 fn a_favourite_does_not_hide_other_peers_or_its_own_end() {
     let [mut hub, mut favourite, mut other] = [(); 3].map(|()| tcp().open().unwrap());
     let [from_favourite, from_other] = [&mut favourite, &mut other].map(|it| it.insert(&hub.address()).unwrap());

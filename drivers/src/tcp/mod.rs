@@ -180,6 +180,10 @@ impl Link for Tcp {
         EAGER_LIMIT
     }
 
+    fn polls_after_offer(&self) -> bool {
+        true
+    }
+
     fn statistics(&self) -> Statistics {
         self.statistics
     }

@@ -112,10 +112,18 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused<B>> {
-        match self.route(peer) {
-            Ok(route) => on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token, options)),
-            Err(error) => Err(Refused { error, buffer }),
+        let (route, length) = match self.route(peer) {
+            Ok(route) => (route, buffer.size()),
+            Err(error) => return Err(Refused { error, buffer }),
+        };
+        on_link!(self, route, |link| self.transfers.send(link, peer, label, buffer, token, options))?;
+        if let (Route::Remote, Some(remote)) = (route, &self.links.remote)
+            && length > remote.eager_limit()
+            && remote.polls_after_offer()
+        {
+            self.poll_remote();
         }
+        Ok(())
     }
 
     /// Posts a receive for the earliest message that `filter` accepts.

@@ -48,6 +48,15 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         }
     }
 
+    /// The same for the network alone.
+    #[inline(never)]
+    pub(super) fn poll_remote(&mut self) {
+        if let Some(remote) = &mut self.links.remote {
+            remote.poll(&mut self.transfers);
+        }
+        self.serve();
+    }
+
     /// Polls, and hands `take` each message that `filter` accepts and no posted receive does, in order. A short one
     /// that arrives in this poll is not copied.
     #[inline]
