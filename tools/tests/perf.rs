@@ -211,8 +211,9 @@ fn the_sides_meet_in_either_order() {
     for (option, device) in [("", "shm"), ("--device udp", "udp"), ("--device tcp", "tcp")] {
         for listener_first in [true, false] {
             let port = free_port();
-            let listen =
-                || Running(perf(&format!("rate --listen {port}")).env("FLITWIRE_SECRET", "s3").spawn().unwrap());
+            // A listener has to be told of a network other than UDP, since its caller comes by that.
+            let arguments = format!("rate --listen {port} {}", if device == "tcp" { option } else { "" });
+            let listen = || Running(perf(&arguments).env("FLITWIRE_SECRET", "s3").spawn().unwrap());
             let connect = || start(&format!("rate --connect {port} --secret s3 --size 64 --json {option}"));
             let first = if listener_first { listen() } else { connect() };
             thread::sleep(Duration::from_millis(300));
