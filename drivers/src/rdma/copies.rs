@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::cache::{Bounds, Cache, Registered, Ticket};
-use super::raw::{Access, AddressHandle, Completion, Idle, Registration, RemoteCopy};
+use super::raw::{Access, AddressHandle, Completion, Idle, Registration, RemoteCopy, forks};
 use super::routes::NoRoute;
 use super::shape::Shape;
 use super::{Rdma, advice};
@@ -37,6 +37,8 @@ struct Copy {
 pub struct Copies {
     pub cache: Cache<Registration>,
     copies: Vec<Copy>,
+    /// The count of forks that the cached registrations date from.
+    forks: u64,
 }
 
 impl Registered for Registration {
@@ -57,7 +59,13 @@ impl Copies {
             0 => Bounds { entries: 0, cached_bytes: 0 },
             _ => Bounds { entries: MOST_REGISTRATIONS, cached_bytes },
         };
-        Self { cache: Cache::new(bounds), copies: (0..shape.copies).map(|_| Copy::default()).collect() }
+        Self { cache: Cache::new(bounds), copies: (0..shape.copies).map(|_| Copy::default()).collect(), forks: 0 }
+    }
+
+    fn flush_after_fork(&mut self) {
+        if std::mem::replace(&mut self.forks, forks()) != self.forks {
+            self.cache.flush();
+        }
     }
 
     #[inline(never)]
@@ -116,6 +124,7 @@ impl Copier for Rdma {
     }
 
     unsafe fn expose(&mut self, bytes: NonNull<[u8]>, way: CopyWay) -> Option<Exposure> {
+        self.copies.flush_after_fork();
         let access = if way == CopyWay::Read { Access::PeerReads } else { Access::PeerWrites };
         // SAFETY: peers may write only to `bytes`, until `conceal`, and the caller promises the rest.
         let register = |bytes, access| unsafe { self.pair.domain.register(bytes, access) };
@@ -141,7 +150,8 @@ impl Copier for Rdma {
         if local.len() > self.longest(way) || self.health.is_out() {
             return Err(CopyError::Failed);
         }
-        let Self { pair, sender, copies: Copies { cache, copies }, .. } = self;
+        self.copies.flush_after_fork();
+        let Self { pair, sender, copies: Copies { cache, copies, .. }, .. } = self;
         let Some(index) = copies.iter().position(|copy| copy.posted.is_none() && copy.answer.is_none()) else {
             // If all have been given up, there is no telling when the device will return one.
             let is_hopeful = copies.iter().any(|copy| copy.answer.is_some());

@@ -57,7 +57,7 @@ impl Shape {
             copies: 0,
             signal_every: SIGNAL_EVERY.min(sends.div_ceil(4)),
             inline_sizes: INLINE_SIZES,
-            handles: MOST_HANDLES.min(device.max_ah as usize),
+            handles: if device.max_ah > 0 { MOST_HANDLES.min(device.max_ah as usize) } else { MOST_HANDLES },
             limits_retries: false,
             longest_read: 0,
             longest_write: 0,

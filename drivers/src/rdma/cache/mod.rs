@@ -160,7 +160,7 @@ impl<R: Registered> Cache<R> {
         let Some(index) = self.position(ticket) else { return Ok(()) };
         let entry = &mut self.entries[index];
         entry.users = entry.users.saturating_sub(1);
-        if entry.cached.is_none() { self.entries.remove(index).registration.end() } else { Ok(()) }
+        if entry.users == 0 && entry.cached.is_none() { self.entries.remove(index).registration.end() } else { Ok(()) }
     }
 
     /// Ends the registration now. Other transfers that use it fail, and go by frames instead.
@@ -170,6 +170,12 @@ impl<R: Registered> Cache<R> {
         self.revoked_keys.truncate(REMEMBERED_KEYS - 1);
         self.revoked_keys.push_front(registration.remote_key());
         registration.end()
+    }
+
+    /// Has later transfers register their memory anew.
+    pub fn flush(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.cached = None);
+        self.sweep();
     }
 
     /// Unpins the memory whose lease has ended.

@@ -142,6 +142,20 @@ fn a_sweep_waits_for_the_last_user() {
 }
 
 #[test]
+fn a_flush_spares_only_the_transfers_under_way() {
+    let mut rig = Rig::new(8, 500);
+    let _owners = [rig.keep(0..100), rig.keep(100..200)];
+    rig.transfer(0..10, Access::Target);
+    let tickets = [100..110, 110..120].map(|bytes| rig.acquire(bytes, Access::Target).unwrap().0);
+    rig.cache.flush();
+    for ticket in tickets {
+        assert_eq!(rig.live(), [100]);
+        rig.cache.release(ticket).unwrap();
+    }
+    assert_eq!(rig.live(), []);
+}
+
+#[test]
 fn a_revoked_key_does_not_come_back() {
     let mut rig = Rig::new(8, 500);
     let _owner = rig.keep(100..200);

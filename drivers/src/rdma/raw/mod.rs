@@ -4,6 +4,7 @@
 mod adapter;
 mod completions;
 mod domain;
+mod forks;
 mod library;
 mod owned;
 mod pool;
@@ -14,6 +15,7 @@ mod sends;
 pub use adapter::{Adapter, Gid};
 pub use completions::{Batch, Completion, Outcome, Work};
 pub use domain::{Access, AddressHandle, Domain, Registration};
+pub use forks::forks;
 pub use pool::Pool;
 pub use queue_pair::{Idle, QueuePair, RemoteCopy};
 pub use receives::{Packet, ReceiveRing};
