@@ -26,3 +26,4 @@ mod bindings;
 mod on_double;
 mod opening;
 mod peers;
+mod soft_roce;

@@ -9,6 +9,7 @@ use std::time::Duration;
 on_each_device!(
     a_peer_on_the_same_host_is_reached_by_shared_memory,
     a_udp_address_has_no_route,
+    each_context_is_found_from_the_first,
     two_processes_exchange_every_kind_of_message,
     a_peer_that_is_killed_in_long_transfers_fails_each_once,
 );
@@ -75,5 +76,16 @@ fn a_peer_that_is_killed_in_long_transfers_fails_each_once(way: Way) {
             completion.token.0 == number && matches!(completion.result, Err(Failure::PeerLost(_))),
             "{completion:?}"
         );
+    }
+}
+
+fn each_context_is_found_from_the_first(way: Way) {
+    // Those that are closed leave gaps among the device's numbers.
+    let _others: Vec<_> = [(); 4].map(|()| way.open()).into_iter().step_by(2).collect();
+    let (mut contexts, mut caller) = (way.builder.clone().open_contexts(3).unwrap(), way.open());
+    let first = contexts[0].address();
+    for (number, context) in (0..).zip(&mut contexts) {
+        let peer = caller.insert(&first.of_context(number)).unwrap();
+        pass(&mut caller, peer, context, 8);
     }
 }

@@ -16,6 +16,7 @@ macro_rules! on_double {
 mod control;
 mod copies;
 mod devices;
+mod driver;
 mod queues;
 
 use crate::harness::pair::{Pair, Way};
