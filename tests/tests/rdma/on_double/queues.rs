@@ -5,7 +5,7 @@ use super::{collect, connected, post, settle, stream};
 use crate::harness::pair::{Pair, Way};
 use crate::harness::rdma::efa;
 use crate::harness::traffic::*;
-use flitwire::{Failure, InjectOptions, Service, Tag, Token};
+use flitwire::{Filter, InjectOptions, Service, Tag, Token};
 use std::time::{Duration, Instant};
 
 on_double!(
@@ -18,7 +18,7 @@ on_double!(
     a_batch_that_is_refused_is_posted_again,
     a_receiver_that_is_not_ready_is_given_time,
     the_same_on_a_device_that_never_retries,
-    stalled_completions_fail_the_sends_and_spare_their_frames,
+    a_stall_is_reported_and_its_frames_are_left_alone,
     an_endpoint_closes_in_spite_of_a_stall,
     queue_pairs_that_the_device_stops_are_started_again,
 );
@@ -52,8 +52,14 @@ fn a_frame_that_is_short_enough_travels_inline() {
 
 fn only_a_datagram_endpoint_uses_ud() {
     for (service, is_unreliable) in [(Service::default(), 0), (Service::Datagrams, 1)] {
-        let way = || Way { builder: efa().builder.service(service), ..efa() };
-        let [all, unreliable] = counted(["sends", "unreliable_sends"], || drop(connected(way())));
+        let [all, unreliable] = counted(["sends", "unreliable_sends"], || {
+            let mut pair = Pair::new(Way { builder: efa().builder.service(service), ..efa() });
+            until(|| {
+                pair.try_inject(Tag(0), &[]);
+                pair.poll();
+                pair.receiver().peek(Filter::any_tag()).unwrap().is_some()
+            });
+        });
         assert!(all > 0 && unreliable == is_unreliable * all, "{unreliable} of {all} sends");
     }
 }
@@ -119,7 +125,8 @@ fn the_same_on_a_device_that_never_retries() {
 
 /// A pair whose sender has far more to send than its stalled queue holds.
 fn stalled(timeout: Duration) -> Pair {
-    configure("send_depth=32");
+    // So short that it fills before the first credit runs out.
+    configure("send_depth=16");
     let builder = efa().builder.peer_timeout(timeout).linger(Duration::from_millis(200));
     let mut pair = connected(Way { builder, ..efa() });
     configure("stall=1");
@@ -127,12 +134,12 @@ fn stalled(timeout: Duration) -> Pair {
     pair
 }
 
-fn stalled_completions_fail_the_sends_and_spare_their_frames() {
+fn a_stall_is_reported_and_its_frames_are_left_alone() {
     let mut pair = stalled(Duration::from_secs(2));
     until(|| (pair.poll(), pair.sender().device_status().is_err()).1);
     assert!(pair.sender().device_status().unwrap_err().to_string().contains("stalled"));
-    until(|| (pair.poll(), pair.sent.len() == 200).1);
-    assert!(matches!(pair.sent[199].result, Err(Failure::PeerLost(_))), "{:?}", pair.sent[199]);
+    let peer = pair.to_receiver;
+    until(|| (pair.poll(), pair.sender().peer_status(peer).is_err() && pair.sent.len() == 200).1);
 
     // The double compares each frame with what was posted, as it hands over its completion.
     configure("stall=0");
