@@ -13,6 +13,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use std::io::ErrorKind;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -140,6 +141,30 @@ fn a_driver_with_no_xdp_works_and_whole_trains_get_through() {
     let before = received(first);
     talk.converse();
     assert!(received(first) > before + 3);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_interface_with_members_takes_the_generic_hook_as_the_survey_says() {
+    for kind in ["bridge", "bond"] {
+        let [first, second] = &joined_hosts([1500; 2]);
+        let add = || Command::new("ip").args(["link", "add", "upper", "type", kind]).output().unwrap();
+        if !first.inside(add).status.success() {
+            eprintln!("skipped: this kernel has no {kind}");
+            continue;
+        }
+        first.ip("address flush dev wire
+            link set wire down
+            link set wire master upper
+            link set wire up
+            link set upper up
+            address add 10.77.0.1/24 dev upper");
+        let is_generic = |limits: Vec<_>| limits.contains(&("mode", "copy, generic".to_owned()));
+        until(|| first.inside(survey).into_iter().any(|it| it.name == "upper" && it.outcome.is_ok_and(is_generic)));
+        let mut talk = Talk::new([first, second], V4.map(xdp));
+        assert!(first.ip("link show upper").contains("xdpgeneric") && !has_program(first));
+        talk.await_bypass(&[first, second]);
+    }
 }
 
 #[test]

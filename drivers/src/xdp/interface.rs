@@ -41,7 +41,7 @@ pub(super) struct Attached {
     pub hook: Hook,
 }
 
-/// The best that a driver says it can do.
+/// The best that an interface can do.
 pub(super) enum Support {
     ZeroCopy,
     Copy(Hook),
@@ -87,6 +87,10 @@ pub(super) struct Interface {
     pub mtu: usize,
     pub is_ethernet: bool,
     is_up: bool,
+    /// It is a bond, even if it has no members yet.
+    is_master: bool,
+    /// The interface that it is a member of.
+    master: Option<u32>,
     /// How many receive queues it can be set to have.
     pub most_queues: u32,
     pub attached: Option<Attached>,
@@ -126,6 +130,8 @@ impl Interface {
             mtu: attributes.get::<u32>(libc::IFLA_MTU)? as usize,
             is_ethernet: link.hardware == libc::ARPHRD_ETHER,
             is_up: link.flags & libc::IFF_UP as u32 != 0,
+            is_master: link.flags & libc::IFF_MASTER as u32 != 0,
+            master: attributes.get(libc::IFLA_MASTER),
             most_queues: attributes.get(libc::IFLA_NUM_RX_QUEUES).unwrap_or(1),
             attached: attached(IFLA_XDP_DRV_PROG_ID, Hook::Driver).or(attached(IFLA_XDP_SKB_PROG_ID, Hook::Generic)),
         })
@@ -164,8 +170,16 @@ impl Interface {
         Err(io::Error::new(ErrorKind::InvalidInput, text))
     }
 
-    /// `None` before Linux 6.3, which is the first to tell.
+    fn has_lower_devices(&self) -> bool {
+        self.is_master || Self::all().is_ok_and(|all| all.iter().any(|other| other.master == Some(self.index)))
+    }
+
+    /// `None` if it is up to the driver, and the kernel is older than 6.3, which is the first to tell of that.
     pub fn support(&self) -> Option<Support> {
+        // A bond's driver runs the program on its members, whose packets a socket on the bond is not given.
+        if self.attached.is_some_and(|attached| attached.hook == Hook::Generic) || self.has_lower_devices() {
+            return Some(Support::Copy(Hook::Generic));
+        }
         let about = |request: Request| request.with(DEV_IFINDEX, &self.index);
         let features = Netlink::generic().ok()?.ask_family(DEV_GET, about, |device| device.get(DEV_XDP_FEATURES));
         Some(match features.ok()? {

@@ -1,7 +1,7 @@
 //! Puts the redirect program on an interface, or shares the one that is there: an interface has room for only one.
 
 use super::bpf::{Link, Map, MapType, Program};
-use super::interface::{Attached, Hook, Interface};
+use super::interface::{Attached, Hook, Interface, Support};
 use super::program::{self, Pattern};
 use super::{patience, requirements};
 use rustix::io::Errno;
@@ -60,9 +60,12 @@ impl Redirect {
         let (program, maps) = load(interface)?;
         let attach = |hook| Link::new(&program, interface.index, hook).map(|link| (link, hook));
         let is_taken = |error| matches!(error, Errno::BUSY | Errno::EXIST);
-        // A driver may have no XDP, or none with its present settings.
-        let attached =
-            attach(Hook::Driver).or_else(|error| if is_taken(error) { Err(error) } else { attach(Hook::Generic) });
+        let attached = match interface.support() {
+            // The driver might take the program, and then drop all that it redirects.
+            Some(Support::Copy(Hook::Generic)) => attach(Hook::Generic),
+            // A driver may have no XDP, or none with its present settings.
+            _ => attach(Hook::Driver).or_else(|error| if is_taken(error) { Err(error) } else { attach(Hook::Generic) }),
+        };
         let (link, hook) = attached.map_err(|error| match is_taken(error) {
             true => {
                 let text = "or a device above or below it, has another XDP program; remove that, or use udp";
