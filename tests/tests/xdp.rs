@@ -9,9 +9,10 @@ use harness::hosts::{Host, joined_by, joined_hosts};
 use harness::process::{Child, alone, in_child};
 use harness::traffic::*;
 use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use std::io::ErrorKind;
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::process::Command;
 use std::thread;
@@ -196,6 +197,77 @@ fn all_other_traffic_is_passed_and_the_port_is_reserved() {
                 talk.endpoints[0].progress();
                 talk.endpoints[0].statistics().malformed == count
             });
+        }
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 2] {
+    let sum: u32 = bytes.as_chunks().0.iter().map(|&pair| u32::from(u16::from_be_bytes(pair))).sum();
+    (0xffff - (sum % 0xffff) as u16).to_be_bytes()
+}
+
+/// Puts a datagram of zeros on this host's `wire`, from a source that a socket could not be bound to.
+fn send_from(source: IpAddr, to: SocketAddr) {
+    const LENGTH: u8 = 108;
+    let octets = |ip| match ip {
+        IpAddr::V4(ip) => ip.octets().to_vec(),
+        IpAddr::V6(ip) => ip.octets().to_vec(),
+    };
+    let (addresses, port) = ([source, to.ip()].map(octets).concat(), to.port().to_be_bytes());
+    let mut udp = [&port[..], &port, &[0, LENGTH], &[0; LENGTH as usize - 6]].concat();
+    let sum = checksum(&[&addresses[..], &[0, 17, 0, LENGTH], &udp].concat());
+    udp[6..8].copy_from_slice(&sum);
+    let (protocol, mut packet) = if to.is_ipv4() {
+        let start = [0x45, 0, 0, 20 + LENGTH, 0, 0, 0, 0, 64, 17];
+        (libc::ETH_P_IP, [&start[..], &checksum(&[&start[..], &addresses].concat()), &addresses].concat())
+    } else {
+        (libc::ETH_P_IPV6, [&[0x60, 0, 0, 0, 0, LENGTH, 17, 64][..], &addresses].concat())
+    };
+    packet.extend(udp);
+    let link = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: (protocol as u16).to_be(),
+        sll_ifindex: nix::net::if_::if_nametoindex("wire").unwrap() as i32,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 6,
+        sll_addr: [0xff; 8],
+    };
+    let file = socket(AddressFamily::Packet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None).unwrap();
+    let (place, size) = ((&raw const link).cast(), size_of_val(&link) as libc::socklen_t);
+    // SAFETY: it only reads the packet and the address, whose lengths it is given.
+    let sent = unsafe { libc::sendto(file.as_raw_fd(), packet.as_ptr().cast(), packet.len(), 0, place, size) };
+    assert_eq!(sent, packet.len() as isize);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn martian_sources_are_left_to_the_kernel() {
+    for (place, martians, others) in [
+        (
+            V4[0],
+            "0.0.0.0 127.0.0.1 127.9.8.7 224.0.0.1 239.1.2.3 255.255.255.255 10.77.0.1",
+            "10.77.0.2 11.77.0.1 1.0.0.1 126.0.0.1 128.0.0.1 223.0.0.1 240.0.0.1",
+        ),
+        (V6[0], ":: ::1 ::ffff:127.0.0.1 ff02::1 fd77::1", "fd77::2 fd78::1 fe80::1 64:ff9b::1"),
+    ] {
+        let [first, second] = &joined_hosts([1500; 2]);
+        let (mut endpoint, mut expected) = (open(first, xdp(place)), 0);
+        second.enter();
+        for (sources, bypasses) in [(others, true), (martians, false)] {
+            for source in sources.split(' ') {
+                send_from(source.parse().unwrap(), place.parse().unwrap());
+                expected += u64::from(bypasses);
+                for_ticks(2, || endpoint.progress());
+                // The kernel delivers some of IPv6's, as it would to `udp`.
+                let mut bypassed = 0;
+                until(|| {
+                    endpoint.progress();
+                    bypassed = endpoint.statistics().malformed - received(first);
+                    bypassed >= expected
+                });
+                assert_eq!(bypassed, expected, "from {source}");
+            }
         }
     }
 }
