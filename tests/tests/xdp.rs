@@ -3,8 +3,10 @@
 
 mod harness;
 
-use flitwire::{Buffer, Builder, Cause, Endpoint, Error, Filter, PeerId, Remote, Tag, Token};
-use flitwire_drivers::xdp::survey;
+use flitwire::{Buffer, Builder, Cause, Endpoint, Error, Filter, HugePages, PeerId, Remote, Tag, Token};
+use flitwire_core::network::Device;
+use flitwire_drivers::udp::{Offload, Udp};
+use flitwire_drivers::xdp::{Xdp, survey};
 use harness::hosts::{Host, joined_by, joined_hosts};
 use harness::process::{Child, alone, in_child};
 use harness::traffic::*;
@@ -356,6 +358,21 @@ fn contexts_take_a_queue_each_and_packets_on_other_queues_still_arrive() {
     for (host, (received_before, sent_before)) in [first, second].into_iter().zip(before) {
         assert!(received(host) > received_before + 20 && sent(host) < sent_before + 5);
     }
+}
+
+/// The two differ only where `net.core.rmem_max` is below the ring's window, as it is by default on most kernels.
+#[test]
+#[ignore = "needs root"]
+fn with_several_queues_the_window_fits_the_kernels_socket_too() {
+    let [(_, ring), (kernel, several)] = [1, 2].map(|queues| {
+        let [first, _second] = &joined_by([9000; 2], [queues; 2]);
+        first.inside(|| {
+            let port = Udp::bind(V4[0].parse().unwrap(), Offload::Off, HugePages::Off).unwrap();
+            let kernel = port.capabilities().receive_window;
+            (kernel, Xdp::open(port, 0, HugePages::Off).unwrap().capabilities().receive_window)
+        })
+    });
+    assert_eq!((ring, several), (1024 * 3778, ring.min(kernel)));
 }
 
 #[test]

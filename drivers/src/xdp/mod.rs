@@ -53,6 +53,7 @@ pub struct Xdp {
     paths: Paths,
     kernel: Udp,
     largest_frame: usize,
+    receive_window: usize,
     /// When next to do what takes a system call even if there is nothing to do.
     chores_at: Nanos,
     kernel_is_lively_until: Nanos,
@@ -81,12 +82,19 @@ impl Xdp {
         let redirect = Redirect::on(&interface)?;
         socket.bind(&interface, queue, redirect.hook)?;
         redirect.claim(queue, &Pattern::new(address, largest_frame), socket.as_fd())?;
+        // A NIC keeps some of the chunks in its own ring, and acknowledgements take a whole one each.
+        let mut receive_window = RECEIVE_CHUNKS as usize / 2 * largest_frame;
+        if interface.queues() > 1 {
+            // Unless the port is steered, most peers land on other queues, and so in the kernel's socket.
+            receive_window = receive_window.min(port.capabilities().receive_window);
+        }
         Ok(Self {
             socket,
             parser: Parser::new(address, interface.index),
             paths,
             kernel: port.with_one_socket(),
             largest_frame,
+            receive_window,
             chores_at: 0,
             kernel_is_lively_until: 0,
             arrivals_before_errors: 0,
@@ -136,9 +144,8 @@ impl Xdp {
 
 impl Device for Xdp {
     fn capabilities(&self) -> Capabilities {
-        // A NIC keeps some of the chunks in its own ring, and acknowledgements take a whole one each.
-        let receive_window = RECEIVE_CHUNKS as usize / 2 * self.largest_frame;
-        Capabilities { delivery: Delivery::Lossy, largest_frame: self.largest_frame, receive_window }
+        let Self { largest_frame, receive_window, .. } = *self;
+        Capabilities { delivery: Delivery::Lossy, largest_frame, receive_window }
     }
 
     fn frame_limit(&mut self, to: &Locator) -> usize {
