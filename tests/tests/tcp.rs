@@ -327,6 +327,24 @@ fn a_late_call_is_dropped_and_a_newer_one_follows_all_of_the_old_connection() {
 }
 
 #[test]
+fn a_caller_gets_the_place_of_a_peer_that_is_lost_in_the_same_tick() {
+    let mut endpoint = tcp().max_peers(1).open().unwrap();
+    let (mut old, _) = Puppet::join(&mut endpoint, 1, 1);
+    for instance in 2..10 {
+        let mut new = Puppet::greet(&endpoint, instance, 1, Terms::new(0, 0, 0));
+        // Every other caller has found the table full once already.
+        if instance % 2 == 1 {
+            endpoint.progress();
+        }
+        drop(old);
+        // The next poll starts with a tick.
+        thread::sleep(Duration::from_millis(30));
+        assert_eq!(new.hear(&mut endpoint).map(Head::kind), Some(stream::WELCOME), "caller {instance}");
+        old = new;
+    }
+}
+
+#[test]
 fn a_call_that_is_withdrawn_before_it_is_answered_leaves_no_trace() {
     let [mut caller, mut endpoint] = [(); 2].map(|()| tcp().open().unwrap());
     let peer = caller.insert(&endpoint.address()).unwrap();

@@ -28,14 +28,14 @@ pub(super) struct Caller {
     heard: Opening,
     /// It has greeted this side, and is waiting to be answered.
     proof: Option<Proof>,
-    /// It has found the peer table full once.
-    was_crowded_out: bool,
+    /// The count of ticks when it last found the peer table full.
+    crowded_out_in: Option<u64>,
     pub hang_up_at: Nanos,
 }
 
 impl Caller {
     pub fn is_waiting_for_room(&self) -> bool {
-        self.was_crowded_out
+        self.crowded_out_in.is_some()
     }
 
     fn refuse(self, reason: Reason) -> Option<Self> {
@@ -60,7 +60,7 @@ impl Tcp {
 
     fn add_caller(&mut self, handler: &mut dyn Handler, socket: Socket) {
         let (serial, hang_up_at) = (self.next_serial(), self.stopwatch.now() + PATIENCE);
-        let caller = Caller { socket, serial, heard: Opening::EMPTY, proof: None, was_crowded_out: false, hang_up_at };
+        let caller = Caller { socket, serial, heard: Opening::EMPTY, proof: None, crowded_out_in: None, hang_up_at };
         if let Some(mut caller) = self.serve_caller(handler, caller)
             && caller.socket.watch(Source::Caller(serial), CHANGES).is_ok()
         {
@@ -130,12 +130,12 @@ impl Tcp {
         // A caller that has not been answered has nothing more to say, except that it has given up.
         caller.socket.is_silent().then_some(())?;
         let Some(slot) = handler.admit(&proof.sender) else {
-            // A peer may have left just now. The engine will have freed its slot by the next tick.
-            let is_final = caller.was_crowded_out;
+            // A peer may have left just now, by this link or another. Its slot is freed only after this tick or poll.
+            let is_final = caller.crowded_out_in.is_some_and(|tick| tick < self.ticks) && !self.has_just_lost;
             return if is_final {
                 caller.refuse(Reason::FULL)
             } else {
-                Some(Caller { was_crowded_out: true, ..caller })
+                Some(Caller { crowded_out_in: Some(self.ticks), ..caller })
             };
         };
         if self.calls.contains_key(&slot) {
@@ -154,7 +154,7 @@ impl Tcp {
         // Of two calls that cross, that of the lower rank is kept, if it has got through.
         let is_outranked = rank(&self.own) < rank(&proof.sender);
         if is_outranked && self.calls.get(&slot).is_some_and(|call| call.inquiry.asked_on().is_some()) {
-            return Some(Caller { was_crowded_out: false, ..caller });
+            return Some(Caller { crowded_out_in: None, ..caller });
         }
         let attempt = self.calls.remove(&slot).map(|call| call.attempt).unwrap_or_else(|| self.next_serial());
         if let Err(cause) = self.welcome(slot, caller.socket, &proof, attempt) {

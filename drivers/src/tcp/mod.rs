@@ -50,6 +50,10 @@ pub struct Tcp {
     listener: Listener,
     /// The listener's queue has not been seen empty since it signalled.
     has_queue: bool,
+    /// How many ticks have begun.
+    ticks: u64,
+    /// A peer has been lost since the last one began.
+    has_just_lost: bool,
     watcher: Watcher,
     pace: polling::Pace,
     activity: Activity,
@@ -74,6 +78,8 @@ impl Tcp {
             lookup: None,
             listener,
             has_queue: false,
+            ticks: 0,
+            has_just_lost: false,
             watcher,
             pace: polling::Pace::default(),
             activity: Activity::Unused,
@@ -105,6 +111,7 @@ impl Tcp {
     fn lose(&mut self, handler: &mut dyn Handler, peer: Slot, cause: Cause) {
         self.statistics.malformed += u64::from(cause == Cause::Protocol);
         _ = self.disconnect(peer);
+        self.has_just_lost = true;
         handler.lost(peer, cause);
     }
 }

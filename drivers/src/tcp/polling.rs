@@ -51,6 +51,7 @@ impl Tcp {
 
     /// A tick.
     pub(super) fn keep_up(&mut self, handler: &mut dyn Handler) {
+        (self.ticks, self.has_just_lost) = (self.ticks + 1, false);
         self.pace.looked_at = 0;
         self.exchange(handler);
         let now = self.stopwatch.now();
