@@ -45,11 +45,15 @@ impl Puppet {
 
     /// Greets as the peer with this instance.
     fn greet(endpoint: &Endpoint, instance: u64, attempt: u64, terms: Terms) -> Self {
-        let (mut puppet, to) = (Self::dial(endpoint), endpoint.address());
+        Self::dial(endpoint).say_hello(endpoint, instance, attempt, terms)
+    }
+
+    fn say_hello(mut self, endpoint: &Endpoint, instance: u64, attempt: u64, terms: Terms) -> Self {
+        let to = endpoint.address();
         let proposal = Proposal { terms, channel: 0.into(), attempt: attempt.into(), first_sequence: 0.into() };
         let greeting = Greeting::new(proposal, &Address { instance: Instance(instance), ..to }, &to);
-        puppet.say(&record(Head::new(stream::HELLO, 0, 0), greeting.as_bytes()));
-        puppet
+        self.say(&record(Head::new(stream::HELLO, 0, 0), greeting.as_bytes()));
+        self
     }
 
     fn join(endpoint: &mut Endpoint, instance: u64, attempt: u64) -> (Self, PeerId) {
@@ -653,17 +657,54 @@ fn a_forked_child_keeps_neither_a_connection_nor_the_port_open() {
     });
 }
 
+/// Takes all that the process has left.
+fn hoard_descriptors() -> Vec<File> {
+    setrlimit(Resource::RLIMIT_NOFILE, 64, getrlimit(Resource::RLIMIT_NOFILE).unwrap().1).unwrap();
+    std::iter::from_fn(|| File::open("/dev/null").ok()).collect()
+}
+
+#[test]
+fn a_stranger_gives_up_its_descriptor_for_a_call() {
+    alone(|| {
+        let [mut caller, mut far] = [(); 2].map(|()| tcp().open().unwrap());
+        let (peer, mut stranger) = (caller.insert(&far.address()).unwrap(), Puppet::dial(&caller));
+        for_ticks(3, || caller.progress());
+        let hoard = hoard_descriptors();
+        caller.send(peer, Tag(0), message(100, 1), Token(0)).unwrap();
+        for_ticks(3, || caller.progress());
+        caller.peer_status(peer).unwrap();
+        assert_eq!(stranger.hear(&mut caller), None);
+        drop(hoard);
+        far.receive(Filter::any_tag(), Buffer::zeroed(100), Token(0)).unwrap();
+        assert_message(&next_receive(&mut far, &mut [&mut caller]), 100, 1);
+    });
+}
+
+#[test]
+fn the_last_descriptor_is_taken_from_a_caller_only_for_another() {
+    alone(|| {
+        let mut endpoint = tcp().peer_timeout(4 * PATIENCE).open().unwrap();
+        let (mut stranger, slow) = (Puppet::dial(&endpoint), Puppet::dial(&endpoint));
+        let mut hoard = hoard_descriptors();
+        hoard.pop();
+        assert_eq!(stranger.hear(&mut endpoint), None);
+        for_ticks(3, || endpoint.progress());
+        assert_eq!(endpoint.statistics().foreign, 1);
+        let mut slow = slow.say_hello(&endpoint, 1, 1, Terms::new(0, 0, 0));
+        assert_eq!(slow.hear(&mut endpoint).map(Head::kind), Some(stream::WELCOME));
+    });
+}
+
 #[test]
 fn a_want_of_descriptors_fails_a_call_and_only_delays_an_answer() {
     alone(|| {
-        setrlimit(Resource::RLIMIT_NOFILE, 64, getrlimit(Resource::RLIMIT_NOFILE).unwrap().1).unwrap();
         let mut pair = Pair::new(Way::tcp());
         let mut third = tcp().open().unwrap();
         let peer = third.insert(&pair.receiver().address()).unwrap();
         pair.send(Tag(0), 100, 1);
         pair.receive(Filter::any_tag(), 100, 1);
         pair.receiver().descriptor().unwrap();
-        let hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
+        let hoard = hoard_descriptors();
         third.send(peer, Tag(0), [1], Token(0)).unwrap();
         assert_eq!(await_loss(&mut third, peer, &mut []), Cause::System(libc::EMFILE));
         for_ticks(3, || pair.poll());

@@ -15,7 +15,7 @@ use flitwire_pkt::frame::Reason;
 use flitwire_pkt::{Address, stream};
 use rustix::io::Errno;
 
-/// One more takes the place of the oldest.
+/// One more takes the place of the oldest, with those that have proved the secret going last.
 const MOST_CALLERS: usize = 128;
 /// How long a caller is kept.
 const PATIENCE: Nanos = 2_000_000_000;
@@ -51,7 +51,9 @@ impl Tcp {
             match self.listener.accept(&self.watcher) {
                 Ok(socket) => self.add_caller(handler, socket),
                 Err(Errno::AGAIN) => return self.has_queue = false,
-                Err(error) if socket::is_shortage(error) && self.drop_oldest_caller().is_none() => return,
+                // The kernel looks for a descriptor before it looks for a call.
+                Err(error) if socket::is_shortage(error) && !self.listener.has_call() => return self.has_queue = false,
+                Err(error) if socket::is_shortage(error) && self.drop_unproved_caller().is_none() => return,
                 // The others are errors of a connection that has ended in the queue.
                 Err(_) => {}
             }
@@ -64,11 +66,18 @@ impl Tcp {
         if let Some(mut caller) = self.serve_caller(handler, caller)
             && caller.socket.watch(Source::Caller(serial), CHANGES).is_ok()
         {
-            if self.callers.len() == MOST_CALLERS {
+            if self.callers.len() == MOST_CALLERS && self.drop_unproved_caller().is_none() {
                 self.drop_oldest_caller();
             }
             self.callers.push_back(caller);
         }
+    }
+
+    /// Frees the descriptor of the oldest caller that has not proved the secret; `None` if there is none.
+    pub(super) fn drop_unproved_caller(&mut self) -> Option<()> {
+        self.callers.remove(self.callers.iter().position(|caller| caller.proof.is_none())?);
+        self.statistics.foreign += 1;
+        Some(())
     }
 
     fn drop_oldest_caller(&mut self) -> Option<()> {

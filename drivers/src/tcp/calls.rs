@@ -105,6 +105,13 @@ impl Tcp {
                 Err(cause) => Some(cause),
             },
             Ok(None) => None,
+            Err(error) if socket::is_want_of_descriptors(error) && self.drop_unproved_caller().is_some() => {
+                // Left for later, the descriptor could go to the next stranger.
+                if self.ask(slot, &mut call.inquiry).is_err() {
+                    call.inquiry.back_off(now);
+                }
+                None
+            }
             Err(error) if socket::is_shortage(error) || matches!(error, Errno::CONNREFUSED | Errno::PROTO) => {
                 Some(socket::cause_of(error))
             }

@@ -4,6 +4,7 @@ use super::socket::{self, Socket};
 use super::watcher::Watcher;
 use crate::{interfaces, udp};
 use flitwire_pkt::Locator;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, Shutdown};
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -43,6 +44,11 @@ impl Listener {
 
     pub(super) fn accept(&self, watcher: &Watcher) -> rustix::io::Result<Socket> {
         Ok(Socket::new(net::accept_with(self, socket::FLAGS)?, watcher))
+    }
+
+    /// Whether a call is waiting to be accepted.
+    pub(super) fn has_call(&self) -> bool {
+        poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
     }
 
     pub(super) fn dial(&self, to: Locator, watcher: &Watcher) -> rustix::io::Result<Socket> {

@@ -2,6 +2,7 @@
 
 use super::Tcp;
 use super::opening::{Inquiry, Opening};
+use super::socket;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::handshake::Introduction;
 use flitwire_pkt::record::Head;
@@ -30,6 +31,8 @@ impl Tcp {
             // A listener on every interface cannot know by which of them it was reached.
             Ok(Some(address)) => return Some(Address { locator: Some(*locator), ..address }),
             Ok(None) => {}
+            // It dials again when it is next asked after.
+            Err(error) if socket::is_want_of_descriptors(error) && self.drop_unproved_caller().is_some() => {}
             Err(_) => lookup.inquiry.back_off(now),
         }
         self.lookup = Some(Lookup { wanted_at: now, ..lookup });

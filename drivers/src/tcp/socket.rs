@@ -30,6 +30,11 @@ pub(super) fn is_shortage(error: Errno) -> bool {
     matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS | Errno::NOSPC | Errno::ADDRNOTAVAIL)
 }
 
+/// Whether closing a socket would cure an error.
+pub(super) fn is_want_of_descriptors(error: Errno) -> bool {
+    matches!(error, Errno::MFILE | Errno::NFILE)
+}
+
 /// What an error on a connection says of its peer.
 pub(super) fn cause_of(error: Errno) -> Cause {
     match error {
