@@ -244,7 +244,8 @@ fn strangers_are_counted_and_take_no_place() {
 #[test]
 fn mute_strangers_hold_few_descriptors_and_not_for_long() {
     alone(|| {
-        let [mut endpoint, mut peer] = [(); 2].map(|()| tcp().max_peers(1).open().unwrap());
+        let mut endpoint = tcp().max_peers(1).peer_timeout(Duration::from_secs(2)).open().unwrap();
+        let mut peer = tcp().open().unwrap();
         let before = descriptors().len();
         let mut strangers: Vec<_> = (0..300).map(|_| Puppet::dial(&endpoint)).collect();
         strangers.iter_mut().step_by(2).for_each(|stranger| stranger.say(&[stream::HELLO.0]));
@@ -256,6 +257,15 @@ fn mute_strangers_hold_few_descriptors_and_not_for_long() {
         endpoint.wait_until(Duration::from_secs(10), all_gone).unwrap();
         assert_eq!(descriptors().len(), before + strangers.len() + 2);
     });
+}
+
+#[test]
+fn a_caller_has_the_peer_timeout_to_greet_in() {
+    let mut endpoint = tcp().peer_timeout(Duration::MAX).open().unwrap();
+    let slow = Puppet::dial(&endpoint);
+    for_ticks(250, || endpoint.progress());
+    let mut slow = slow.say_hello(&endpoint, 1, 1, Terms::new(0, 0, 0));
+    assert_eq!(slow.hear(&mut endpoint).map(Head::kind), Some(stream::WELCOME));
 }
 
 #[test]

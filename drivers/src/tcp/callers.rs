@@ -1,7 +1,7 @@
 //! The connections that others ask for.
 //!
-//! A caller takes no place in the peer table until it has proved the secret. Until then it has a descriptor, but not
-//! for long and only with few others. A true peer that is hung up on calls again.
+//! A caller takes no place in the peer table until it has proved the secret. Until then it has a descriptor, but only
+//! for the peer timeout and with few others. A true peer that is hung up on calls again.
 
 use super::Tcp;
 use super::calls::{CHANGES, Proof, rank};
@@ -17,8 +17,6 @@ use rustix::io::Errno;
 
 /// One more takes the place of the oldest, with those that have proved the secret going last.
 const MOST_CALLERS: usize = 128;
-/// How long a caller is kept.
-const PATIENCE: Nanos = 2_000_000_000;
 /// How many are accepted before the poll goes on to other work.
 const BURST: usize = 64;
 
@@ -61,7 +59,8 @@ impl Tcp {
     }
 
     fn add_caller(&mut self, handler: &mut dyn Handler, socket: Socket) {
-        let (serial, hang_up_at) = (self.next_serial(), self.stopwatch.now() + PATIENCE);
+        // A true peer greets only in its first poll after the connection is made, which may be long in coming.
+        let (serial, hang_up_at) = (self.next_serial(), self.stopwatch.now().saturating_add(self.peer_timeout));
         let caller = Caller { socket, serial, heard: Opening::EMPTY, proof: None, crowded_out_in: None, hang_up_at };
         if let Some(mut caller) = self.serve_caller(handler, caller)
             && caller.socket.watch(Source::Caller(serial), CHANGES).is_ok()
