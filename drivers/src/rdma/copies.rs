@@ -4,34 +4,34 @@
 #![allow(unsafe_code)]
 
 use super::cache::{Bounds, Cache, Registered, Ticket};
-use super::raw::{Access, AddressHandle, Completion, Idle, Registration, RemoteCopy, forks};
+use super::raw::{Access, AddressHandle, Completion, Idle, Registration, RemoteCopy, Work, forks};
 use super::routes::NoRoute;
 use super::shape::Shape;
 use super::{Rdma, advice};
 use flitwire_core::link::{CopyWay, Ending, PullTarget};
-use flitwire_core::network::{Copier, CopyError, CopyId, Nanos};
+use flitwire_core::network::{Copier, CopyError, CopyId};
 use flitwire_pkt::Locator;
 use flitwire_pkt::record::Exposure;
 use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::time::Duration;
 
 const MOST_REGISTRATIONS: usize = 1024;
 const MOST_CACHED_BYTES: usize = 4 << 30;
-/// A copy that takes longer is stopped, and its bytes go by frames.
-const PATIENCE: Nanos = 10_000_000_000;
+/// How long an abandoned copy is waited for, before its buffer is given up instead.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// One of the send queue's entries. It is free once the device and the core have both finished with it.
 #[derive(Default)]
 struct Copy {
     /// The device has the request, which needs this handle.
     posted: Option<Arc<AddressHandle>>,
-    /// The registration of its local bytes.
+    /// The registration of its local bytes. Ending it under the request would stop the send queue for every peer.
     ticket: Option<Ticket>,
     /// What the core is told when it asks; `None` once it has forgotten the copy.
     answer: Option<Result<(), CopyError>>,
-    give_up_at: Option<Nanos>,
 }
 
 pub struct Copies {
@@ -87,24 +87,6 @@ impl Copies {
 
     pub fn fail_all(&mut self, _: &Idle) {
         (0..self.copies.len()).for_each(|index| self.end(index, Err(CopyError::Failed)));
-    }
-
-    /// A request cannot be withdrawn, but its memory can.
-    fn stop(&mut self, index: usize) -> io::Result<()> {
-        self.copies[index].ticket.take().map_or(Ok(()), |ticket| self.cache.revoke(ticket))
-    }
-
-    /// Unpins what has been freed, and stops the copies that are overdue.
-    pub fn tend(&mut self, now: Nanos) -> io::Result<()> {
-        self.cache.sweep();
-        for index in 0..self.copies.len() {
-            let copy = &mut self.copies[index];
-            if copy.ticket.is_some() && *copy.give_up_at.get_or_insert(now + PATIENCE) <= now {
-                self.stop(index)?;
-                self.copies[index].answer = Some(Err(CopyError::Failed));
-            }
-        }
-        Ok(())
     }
 
     /// Whether the core has not yet heard of a copy that has ended.
@@ -165,13 +147,13 @@ impl Copier for Rdma {
         let (ticket, registration) = cache.acquire(addresses(local), access, register).ok_or(CopyError::Failed)?;
         let (remote_address, remote_key, local_key) =
             (remote.address.get(), remote.key.get() as u32, registration.local_key);
-        // SAFETY: the caller keeps `local` until it hears of the end, which is only after one of those two.
+        // SAFETY: the caller keeps `local` until it hears of the end, which is only after the completion.
         if unsafe { pair.copy(RemoteCopy { index, way, to, remote_address, remote_key, local, local_key }) }.is_err() {
             _ = cache.release(ticket);
             return Err(CopyError::Failed);
         }
         let (posted, answer) = (Some(to.handle.clone()), Some(Err(CopyError::NotYet)));
-        copies[index] = Copy { posted, ticket: Some(ticket), answer, give_up_at: None };
+        copies[index] = Copy { posted, ticket: Some(ticket), answer };
         Ok(CopyId(index as u64))
     }
 
@@ -182,12 +164,11 @@ impl Copier for Rdma {
 
     fn abandon(&mut self, copy: CopyId) -> PullTarget {
         let index = copy.0 as usize;
-        if let Err(error) = self.copies.stop(index) {
-            self.retire(error);
-        }
         let copy = &mut self.copies.copies[index];
         copy.answer = None;
-        // Once the device has refused to give memory up, nothing that it still has a request for is safe.
-        if copy.posted.is_some() && self.health.is_retired() { PullTarget::Busy } else { PullTarget::Free }
+        // A request cannot be withdrawn.
+        let has_ended =
+            copy.posted.is_none() || self.pair.completions.wait_for(&mut self.batch, Work::Copy, index, PATIENCE);
+        if has_ended { PullTarget::Free } else { PullTarget::Busy }
     }
 }

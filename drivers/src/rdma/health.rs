@@ -19,10 +19,6 @@ impl Health {
         self.outage.is_some()
     }
 
-    pub fn is_retired(&self) -> bool {
-        matches!(self.outage, Some((_, Nanos::MAX)))
-    }
-
     pub fn may_restart(&self, now: Nanos) -> bool {
         self.outage.as_ref().is_none_or(|&(_, at)| at <= now)
     }

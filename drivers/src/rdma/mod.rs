@@ -180,9 +180,7 @@ impl Device for Rdma {
     }
 
     fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
-        if let Err(error) = self.copies.tend(self.now) {
-            self.retire(error);
-        }
+        self.copies.cache.sweep();
         if self.batch.was_last() {
             self.sender.bounces(take);
             let ring = &self.sender.ring;

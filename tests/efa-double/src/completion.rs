@@ -83,6 +83,7 @@ impl Adapter {
         {
             outcome = Outcome::BadLocalKey;
         }
+        self.counts.local_key_failures += u64::from(outcome == Outcome::BadLocalKey);
         (completion.status, completion.vendor_err) = (outcome.status(), outcome as u32);
         (completion.qp_num, completion.wc_flags) = (pair.number, 0);
         completion

@@ -96,6 +96,8 @@ named_numbers! {
         not_ready_failures = 0,
         /// Requests that failed for any other reason.
         other_failures = 0,
+        /// Completions that said that a local key was not valid.
+        local_key_failures = 0,
         /// Registrations made.
         registrations = 0,
         /// Bytes in the pages of the registrations that there are now.

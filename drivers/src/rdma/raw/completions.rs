@@ -3,9 +3,11 @@
 use super::Adapter;
 use super::owned::{Owned, Plain, check};
 use flitwire_verbs_sys::*;
+use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 /// The most completions that one call takes.
@@ -77,11 +79,25 @@ pub struct Batch {
     waiting: c_int,
     /// How many the last poll gave.
     taken: c_int,
+    /// Those that a wait has taken from the queue. While there are any, they are the ones that `waiting` counts.
+    set_aside: VecDeque<ibv_wc>,
 }
 
 impl Batch {
     pub fn new() -> Self {
-        Self { entries: [Plain::zeroed(); BURST], waiting: 0, taken: 0 }
+        Self { entries: [Plain::zeroed(); BURST], waiting: 0, taken: 0, set_aside: VecDeque::new() }
+    }
+
+    /// Puts the next of those that are waiting in `entries`, and gives their number.
+    #[cold]
+    fn take_waiting(&mut self, waiting: c_int) -> c_int {
+        if self.set_aside.is_empty() {
+            return waiting;
+        }
+        let count = self.set_aside.len().min(BURST);
+        self.entries.iter_mut().zip(self.set_aside.drain(..count)).for_each(|(entry, next)| *entry = next);
+        self.waiting = self.set_aside.len() as c_int;
+        count as c_int
     }
 
     /// Whether the last poll left nothing in the queue.
@@ -123,7 +139,7 @@ impl CompletionQueue {
         match std::mem::take(&mut batch.waiting) {
             // SAFETY: the queue is alive, and the batch has that much room.
             0 => unsafe { (self.poll)(self.queue.as_ptr(), BURST as c_int, batch.entries.as_mut_ptr()) },
-            waiting => waiting,
+            waiting => batch.take_waiting(waiting),
         }
     }
 
@@ -156,7 +172,32 @@ impl CompletionQueue {
 
     /// Whether the next poll will give something. Asking takes it from the queue, so it waits in `batch`.
     pub fn has_any(&self, batch: &mut Batch) -> bool {
-        batch.waiting = self.fill(batch);
+        if batch.waiting == 0 {
+            batch.waiting = self.fill(batch);
+        }
         batch.waiting > 0
+    }
+
+    /// Gives whether a request ends within `patience`. Its completion, and all the others, stay for the next polls.
+    #[cold]
+    pub fn wait_for(&self, batch: &mut Batch, work: Work, index: usize, patience: Duration) -> bool {
+        let (start, is_it) = (Instant::now(), |entry: &ibv_wc| entry.wr_id == work.id(index));
+        let mut set_aside = std::mem::take(&mut batch.set_aside);
+        let mut has_ended = set_aside.iter().any(is_it);
+        if !set_aside.is_empty() {
+            batch.waiting = 0;
+        }
+        loop {
+            // The clock is read first, so that a thread that was held up still takes one more look.
+            let is_late = start.elapsed() >= patience;
+            let count = self.fill(batch).max(0) as usize;
+            has_ended |= batch.entries[..count].iter().any(is_it);
+            set_aside.extend(&batch.entries[..count]);
+            if has_ended || is_late && count == 0 {
+                break;
+            }
+        }
+        (batch.waiting, batch.set_aside) = (set_aside.len() as c_int, set_aside);
+        has_ended
     }
 }

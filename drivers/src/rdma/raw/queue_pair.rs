@@ -97,8 +97,7 @@ impl QueuePair {
     }
 
     /// # Safety
-    /// The local bytes stay valid, and unused if they are written, until the completion or the end of their
-    /// registration.
+    /// The local bytes stay valid, and unused if they are written, and registered, until the completion.
     pub unsafe fn copy(&self, copy: RemoteCopy) -> io::Result<()> {
         // SAFETY: the pair is alive, and every version of the extended form has these fields. The calls come in the
         // order that ibv_wr_post(3) gives.

@@ -1,12 +1,13 @@
 //! When the device copies by itself, and how long memory stays registered for that.
 
 use super::control::{configure, count, counted};
-use super::{connected, settle, stream};
-use crate::harness::pair::{Memory, Pair};
+use super::{connected, post, settle, stream};
+use crate::harness::pair::{Memory, Pair, Way};
 use crate::harness::rdma::efa;
 use crate::harness::traffic::*;
 use flitwire::{Buffer, Completion, Denial, Failure, Filter, Place, Rights, Tag, Token};
 use std::collections::HashSet;
+use std::time::Duration;
 
 on_double!(
     long_transfers_use_each_kind_of_rdma_only_where_the_device_has_it,
@@ -18,6 +19,8 @@ on_double!(
     a_region_is_registered_once,
     engine_buffers_that_are_freed_do_not_stay_pinned,
     new_memory_at_an_old_address_is_not_taken_for_the_old,
+    a_copy_whose_peer_is_removed_gives_its_buffer_back,
+    a_copy_that_outlasts_its_peer_keeps_its_memory,
 );
 
 const LONG: usize = 2 * MIB + 5;
@@ -155,4 +158,37 @@ fn new_memory_at_an_old_address_is_not_taken_for_the_old() {
 
     let mut pair = connected(efa().between(Memory::Engine, Memory::Engine));
     (0..6).for_each(|_| stream(&mut pair, 1, LONG));
+}
+
+/// A pair whose receiver has just posted an RDMA read, with these settings of the double.
+fn reading(settings: &str) -> Pair {
+    let mut pair = connected(Way { builder: efa().builder.linger(Duration::ZERO), ..efa() });
+    configure(settings);
+    post(&mut pair, 1, LONG);
+    until(|| (pair.poll(), count("reads") > 0).1);
+    pair
+}
+
+fn a_copy_whose_peer_is_removed_gives_its_buffer_back() {
+    let mut pair = reading("");
+    let peer = pair.to_sender;
+    pair.receiver().remove(peer).unwrap();
+    let ended = pair.received(0);
+    assert_eq!(ended.buffer.len(), LONG);
+    settle(&mut pair);
+    assert_eq!(count("local_key_failures"), 0);
+}
+
+fn a_copy_that_outlasts_its_peer_keeps_its_memory() {
+    let mut pair = reading("stall=1");
+    let peer = pair.to_sender;
+    pair.receiver().remove(peer).unwrap();
+    drop(pair.endpoints.remove(0));
+    let ended = pair.received(0);
+    assert!(ended.result.is_err() && ended.buffer.is_empty(), "{:?}", ended.result);
+    let pinned = count("pinned_bytes");
+    configure("stall=0");
+    until(|| (pair.poll(), count("pinned_bytes") + LONG as u64 <= pinned).1);
+    assert_eq!(count("local_key_failures"), 0);
+    pair.receiver().device_status().unwrap();
 }
