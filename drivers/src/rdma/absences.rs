@@ -1,4 +1,4 @@
-//! Tells a queue pair that has gone from one that is being restarted. Its device says the same of both.
+//! Tells a queue pair that has gone from one that is absent for a moment. Its device says the same of both.
 
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;

@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::cache::{Bounds, Cache, Registered, Ticket};
-use super::raw::{Access, AddressHandle, Completion, Idle, Registration, RemoteCopy, Work, forks};
+use super::raw::{Access, AddressHandle, Completion, Registration, RemoteCopy, Work, forks};
 use super::routes::NoRoute;
 use super::shape::Shape;
 use super::{Rdma, advice};
@@ -70,23 +70,20 @@ impl Copies {
 
     #[inline(never)]
     pub fn on_completion(&mut self, completion: &Completion) {
-        self.end(completion.index(), if completion.is_done() { Ok(()) } else { Err(CopyError::Failed) });
-    }
-
-    fn end(&mut self, index: usize, outcome: Result<(), CopyError>) {
-        let Some(copy) = self.copies.get_mut(index) else { return };
+        let Some(copy) = self.copies.get_mut(completion.index()) else { return };
         copy.posted = None;
         if let Some(ticket) = copy.ticket.take() {
             // No peer has the key, so a registration that will not end does no harm.
             _ = self.cache.release(ticket);
         }
         if copy.answer == Some(Err(CopyError::NotYet)) {
-            copy.answer = Some(outcome);
+            copy.answer = Some(if completion.is_done() { Ok(()) } else { Err(CopyError::Failed) });
         }
     }
 
-    pub fn fail_all(&mut self, _: &Idle) {
-        (0..self.copies.len()).for_each(|index| self.end(index, Err(CopyError::Failed)));
+    /// Whether the device has any of them.
+    pub fn any_posted(&self) -> bool {
+        self.copies.iter().any(|copy| copy.posted.is_some())
     }
 
     /// Whether the core has not yet heard of a copy that has ended.

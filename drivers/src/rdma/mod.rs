@@ -29,7 +29,7 @@ use flitwire_hugepages::Policy;
 use flitwire_pkt::{Locator, Medium};
 use health::Health;
 use place::Place;
-use raw::{Batch, QueuePair, ReceiveRing, SendRing, Work};
+use raw::{Batch, QueuePair, ReceiveRing, SendRing, State, Work};
 use routes::Routes;
 use search::Port;
 use sender::Sender;
@@ -75,6 +75,8 @@ pub struct Rdma {
     sender: Sender,
     copies: Copies,
     health: Health,
+    /// The send queue has stopped, and is handing its requests back.
+    is_flushing: bool,
     /// The time of the last poll.
     now: Nanos,
     place: Place,
@@ -91,6 +93,7 @@ impl Rdma {
             sender: Sender::new(ring, shape.sends, routes, place.locator()),
             copies: Copies::new(shape),
             health: Health::default(),
+            is_flushing: false,
             now: 0,
             place,
             port: port.clone(),
@@ -115,21 +118,43 @@ impl Rdma {
         }
         // A restart throws completions away, so it waits until they have all been taken.
         if self.sender.was_refused && self.batch.was_last() && self.health.may_restart(self.now) {
-            self.sender.was_refused = false;
-            if self.health.is_out() || !self.pair.is_running() || self.receives.post(&self.pair).is_err() {
-                let outcome = self.restart();
-                self.sender.was_refused = outcome.is_err();
-                self.health.on_restart(outcome, self.now);
-            }
+            self.recover();
         }
     }
 
     /// An error stops a queue pair for all its peers. To them, this looks like the loss of some frames.
+    fn recover(&mut self) {
+        let has_requests = self.sender.ring.awaited() > 0 || self.copies.any_posted();
+        if self.is_flushing && has_requests {
+            return;
+        }
+        (self.is_flushing, self.sender.was_refused) = (false, false);
+        let state = self.pair.state();
+        if !self.health.is_out() && matches!(state, Ok(State::Running)) && self.receives.post(&self.pair).is_ok() {
+            return;
+        }
+        let outcome = match state {
+            _ if self.port.shape.transport == Transport::Verbs => self.restart(),
+            Ok(State::Running) => self.receives.post(&self.pair),
+            Ok(State::SendsStopped) if has_requests => {
+                (self.is_flushing, self.sender.was_refused) = (true, true);
+                return;
+            }
+            Ok(State::SendsStopped) => self.pair.resume().and_then(|()| self.receives.post(&self.pair)),
+            Ok(State::Stopped) => {
+                let reason = "EFA cannot restart one; check the kernel's log, and open a new endpoint";
+                return self.health.retire(io::Error::other(reason));
+            }
+            Err(error) => Err(error),
+        };
+        self.sender.was_refused = outcome.is_err();
+        self.health.on_restart(outcome, self.now);
+    }
+
     fn restart(&mut self) -> io::Result<()> {
-        let idle = self.pair.reset(&mut self.batch)?;
+        let idle = self.pair.reset(&self.port.shape, &mut self.batch)?;
         self.receives.reclaim(&idle);
         self.sender.reclaim(&idle);
-        self.copies.fail_all(&idle);
         self.start()
     }
 

@@ -5,7 +5,6 @@ use crate::device::MOST_COMPLETIONS;
 use crate::objects::{Handle, blank, refuse};
 use crate::requester::{Operation, Work};
 use crate::responder::Outcome;
-use crate::stopping::FORGOTTEN;
 use flitwire_verbs_sys::*;
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
@@ -139,7 +138,6 @@ pub unsafe extern "C" fn poll(queue: *mut ibv_cq, room: c_int, completions: *mut
     adapter.step();
     for count in 0..room {
         let Some(entry) = adapter.completion_queues.get(queue).entries.pop_front() else { return count };
-        require!(entry.queue_pair != FORGOTTEN, "a queue pair's completions are all polled before it is reset");
         // As in the provider, a completion that has outlived its queue pair is an error.
         if !adapter.queue_pairs.living.contains_key(&entry.queue_pair) {
             return if count > 0 { count } else { -libc::EINVAL };

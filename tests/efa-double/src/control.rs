@@ -64,6 +64,8 @@ named_numbers! {
         refuse_batches = 0,
         /// Setting it puts every queue pair in the error state, once.
         stop = 0,
+        /// Likewise for the SQE state, in which only the send queue has stopped.
+        stop_sends = 0,
     }
 }
 
@@ -125,9 +127,12 @@ pub unsafe extern "C" fn efa_double_configure(changes: *const c_char) {
     let mut adapter = adapter();
     // SAFETY: The caller gives a C string.
     adapter.settings.apply(&unsafe { CStr::from_ptr(changes) }.to_string_lossy());
+    let pairs: Vec<_> = adapter.queue_pairs.living.keys().copied().collect();
     if std::mem::take(&mut adapter.settings.stop) != 0 {
-        let pairs: Vec<_> = adapter.queue_pairs.living.keys().copied().collect();
-        pairs.into_iter().for_each(|pair| adapter.stop(pair));
+        pairs.iter().for_each(|&pair| adapter.stop(pair));
+    }
+    if std::mem::take(&mut adapter.settings.stop_sends) != 0 {
+        pairs.iter().for_each(|&pair| adapter.stop_sends(pair));
     }
     adapter.background.rouse();
 }

@@ -9,8 +9,6 @@ use std::ffi::c_int;
 pub struct Handle(usize);
 
 impl Handle {
-    pub const NONE: Self = Self(0);
-
     pub fn pointer<C>(self) -> *mut C {
         self.0 as *mut C
     }

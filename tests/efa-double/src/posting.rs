@@ -53,7 +53,7 @@ impl Adapter {
             return 0;
         }
         let pair = self.queue_pairs.get(pair);
-        (pair.limits.max_send_wr - pair.sends_outstanding) as usize
+        if pair.state == IBV_QPS_SQE { 0 } else { (pair.limits.max_send_wr - pair.sends_outstanding) as usize }
     }
 
     fn ring_doorbell(&mut self, batch: Batch) {
@@ -62,6 +62,7 @@ impl Adapter {
             self.check(&mut work, flags);
             let (pair, counts) = (self.queue_pairs.get(work.queue_pair), &mut self.counts);
             pair.sends_outstanding += 1;
+            pair.is_used = true;
             match work.operation {
                 Operation::Read => counts.reads += 1,
                 Operation::Write => counts.writes += 1,
@@ -147,6 +148,7 @@ pub unsafe extern "C" fn post_receive(
             unsafe { (piece.addr as *mut u8).write_bytes(JUNK, piece.length as usize) };
         }
         pair.receives_outstanding += 1;
+        pair.is_used = true;
         pair.receives.push_back(Receive { id: request.wr_id, pieces });
         next = request.next;
     }

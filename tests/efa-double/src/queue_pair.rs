@@ -26,6 +26,10 @@ pub struct QueuePair {
     pub state: ibv_qp_state,
     /// The device has it in the error state, which the library need not know.
     pub is_stopped: bool,
+    /// Likewise for the SQE state.
+    pub are_sends_stopped: bool,
+    /// Something has been posted to it.
+    pub is_used: bool,
     pub limits: ibv_qp_cap,
     pub rnr_retry: u8,
     /// What was asked for with `send_ops_flags`, if the `ibv_wr_*` functions were.
@@ -107,6 +111,8 @@ impl Adapter {
             signals_all: asked.sq_sig_all != 0,
             state: IBV_QPS_RESET,
             is_stopped: false,
+            are_sends_stopped: false,
+            is_used: false,
             limits,
             rnr_retry: self.settings.default_rnr_retry as u8,
             operations,
@@ -177,7 +183,7 @@ pub unsafe extern "C" fn ibv_modify_qp(structure: *mut ibv_qp, attributes: *mut 
         (IBV_QPS_INIT, IBV_QPS_INIT) => (0, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY),
         (IBV_QPS_INIT, IBV_QPS_RTR) => (0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY),
         (IBV_QPS_RTR, IBV_QPS_RTS) => (IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY | retry),
-        (IBV_QPS_RTS, IBV_QPS_RTS) => (0, IBV_QP_CUR_STATE | IBV_QP_QKEY),
+        (IBV_QPS_RTS | IBV_QPS_SQE, IBV_QPS_RTS) => (0, IBV_QP_CUR_STATE | IBV_QP_QKEY),
         (_, IBV_QPS_RESET) => (0, 0),
         (IBV_QPS_INIT.., IBV_QPS_ERR) => (0, 0),
         _ => breach(format_args!("states go from reset through init and RTR to RTS, not from {from} to {to}")),
@@ -198,7 +204,14 @@ pub unsafe extern "C" fn ibv_modify_qp(structure: *mut ibv_qp, attributes: *mut 
     pair.state = to;
     match to {
         IBV_QPS_ERR => adapter.stop(structure.into()),
-        IBV_QPS_RESET => adapter.reset(structure.into()),
+        IBV_QPS_RESET => {
+            require!(!pair.is_used, "a used queue pair is never reset, since the provider keeps its phases and ids");
+            (pair.is_stopped, pair.are_sends_stopped) = (false, false);
+        }
+        IBV_QPS_RTS if from == IBV_QPS_SQE => {
+            require!(pair.sends_outstanding == 0, "a send queue's completions are all polled before it is resumed");
+            pair.are_sends_stopped = false;
+        }
         _ => {}
     }
     // SAFETY: The pair exists.
@@ -214,7 +227,13 @@ pub unsafe extern "C" fn ibv_query_qp(
     _mask: c_int,
     initial: *mut ibv_qp_init_attr,
 ) -> c_int {
-    let QueuePair { state, is_stopped, qkey, rnr_retry, limits: cap, .. } = *adapter().queue_pairs.get(pair);
+    let mut adapter = adapter();
+    let known = adapter.queue_pairs.get(pair);
+    // The library remembers the answer, and then refuses sends.
+    if known.are_sends_stopped && known.state == IBV_QPS_RTS {
+        known.state = IBV_QPS_SQE;
+    }
+    let QueuePair { state, is_stopped, qkey, rnr_retry, limits: cap, .. } = *known;
     let state = if is_stopped { IBV_QPS_ERR } else { state };
     // SAFETY: The caller gives room for both, and they are the bindings' structures.
     unsafe {

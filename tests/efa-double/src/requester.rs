@@ -79,7 +79,9 @@ impl Work {
 impl Adapter {
     pub fn transmit(&mut self, work: Work) {
         let (Some(pair), Some(to)) = (self.queue_pairs.living.get(&work.queue_pair), work.destination) else { return };
-        let Some(address) = self.addresses.living.get(&to.address).filter(|_| !pair.is_stopped) else {
+        let Some(address) =
+            self.addresses.living.get(&to.address).filter(|_| !pair.is_stopped && !pair.are_sends_stopped)
+        else {
             return self.fail(work, Outcome::Flushed);
         };
         let Ok(payload) = work.payload(&self.regions, pair.domain) else {

@@ -17,6 +17,6 @@ pub use completions::{Batch, Completion, Outcome, Work};
 pub use domain::{Access, AddressHandle, Domain, Registration};
 pub use forks::forks;
 pub use pool::Pool;
-pub use queue_pair::{Idle, QueuePair, RemoteCopy};
+pub use queue_pair::{Idle, QueuePair, RemoteCopy, State};
 pub use receives::{Packet, ReceiveRing};
 pub use sends::{Destination, Frame, SendRing, Train};

@@ -31,6 +31,14 @@ pub struct QueuePair {
     pub inline: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    /// It flushes its send queue, and still receives.
+    SendsStopped,
+    Stopped,
+}
+
 /// An RDMA read or write.
 pub struct RemoteCopy<'a> {
     /// What its completion is to be known by.
@@ -73,11 +81,20 @@ impl QueuePair {
         self.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | if shape.limits_retries { IBV_QP_RNR_RETRY } else { 0 }, attributes)
     }
 
-    pub fn is_running(&self) -> bool {
+    pub fn state(&self) -> io::Result<State> {
         let (query, mut now) = (self.domain.adapter.verbs.ibv_query_qp, ibv_qp_attr::zeroed());
         // SAFETY: the pair is alive.
-        let status = unsafe { query(self.pair.as_ptr(), &mut now, IBV_QP_STATE as c_int, &mut Plain::zeroed()) };
-        status == 0 && now.qp_state == IBV_QPS_RTS
+        check(unsafe { query(self.pair.as_ptr(), &mut now, IBV_QP_STATE as c_int, &mut Plain::zeroed()) })?;
+        Ok(match now.qp_state {
+            IBV_QPS_RTS => State::Running,
+            IBV_QPS_SQE => State::SendsStopped,
+            _ => State::Stopped,
+        })
+    }
+
+    /// Has it send again after [`State::SendsStopped`].
+    pub fn resume(&self) -> io::Result<()> {
+        self.enter(IBV_QPS_RTS, 0, Plain::zeroed())
     }
 
     /// Has it refuse all work, its peers' too.
@@ -86,9 +103,14 @@ impl QueuePair {
     }
 
     /// Ends all of its requests with no completions. It keeps its number, and so its place in peers' addresses.
-    pub fn reset(&self, batch: &mut Batch) -> io::Result<Idle> {
+    ///
+    /// # Panics
+    /// On EFA. libefa rewinds its counters in a reset, but neither its rings' phases nor its pools of request ids, so
+    /// later requests would be ignored or confused with each other.
+    pub fn reset(&self, shape: &Shape, batch: &mut Batch) -> io::Result<Idle> {
+        assert_eq!(shape.transport, Transport::Verbs);
         let mut discard = || while self.completions.poll(batch).is_some_and(|taken| taken.count() > 0) {};
-        // libefa forgets its requests in a reset, so their completions have to be out of the queue before it.
+        // A provider may forget its requests in a reset, so their completions are taken before it too.
         self.halt();
         discard();
         self.enter(IBV_QPS_RESET, 0, Plain::zeroed())?;

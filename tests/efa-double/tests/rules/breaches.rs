@@ -48,12 +48,11 @@ breaches! {
         it.send_bytes(it.itself(), DEPTH);
         std::thread::sleep(std::time::Duration::from_secs(30))
     };
-    a_completion_polled_after_a_reset, "before it is reset", |it| {
+    a_reset_after_use, "never reset", |it| {
         it.receive(0, 1);
         for qp_state in [IBV_QPS_ERR, IBV_QPS_RESET] {
             unsafe { ibv_modify_qp(it.pair, &mut ibv_qp_attr { qp_state, ..std::mem::zeroed() }, IBV_QP_STATE as i32) };
         }
-        it.next()
     };
     a_use_after_destruction, "only while it exists", |it| {
         ibv_destroy_qp(it.pair);

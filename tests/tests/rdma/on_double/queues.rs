@@ -5,7 +5,7 @@ use super::{collect, connected, post, settle, stream};
 use crate::harness::pair::{Pair, Way};
 use crate::harness::rdma::efa;
 use crate::harness::traffic::*;
-use flitwire::{Filter, InjectOptions, Service, Tag, Token};
+use flitwire::{Failure, Filter, InjectOptions, Service, Tag, Token};
 use std::time::{Duration, Instant};
 
 on_double!(
@@ -20,7 +20,8 @@ on_double!(
     the_same_on_a_device_that_never_retries,
     a_stall_is_reported_and_its_frames_are_left_alone,
     an_endpoint_closes_in_spite_of_a_stall,
-    queue_pairs_that_the_device_stops_are_started_again,
+    send_queues_that_the_device_stops_are_resumed,
+    a_queue_pair_that_the_device_stops_is_retired,
 );
 
 fn a_batch_rings_one_doorbell() {
@@ -157,14 +158,24 @@ fn an_endpoint_closes_in_spite_of_a_stall() {
     assert!(start.elapsed() < PATIENCE / 2);
 }
 
-fn queue_pairs_that_the_device_stops_are_started_again() {
+fn send_queues_that_the_device_stops_are_resumed() {
     let mut pair = connected(efa());
     for length in [4 * KIB, MIB] {
         post(&mut pair, 20, length);
         (0..10).for_each(|_| pair.poll());
-        configure("stop=1");
+        configure("stop_sends=1");
         collect(&mut pair, 20, length);
     }
     assert!(count("other_failures") > 0);
     pair.sender().device_status().unwrap();
+}
+
+fn a_queue_pair_that_the_device_stops_is_retired() {
+    let builder = efa().builder.peer_timeout(Duration::from_secs(1)).linger(Duration::ZERO);
+    let mut pair = connected(Way { builder, ..efa() });
+    configure("stop=1");
+    pair.send(Tag(0), MIB, 0);
+    until(|| (pair.poll(), !pair.sent.is_empty()).1);
+    assert!(matches!(pair.sent[0].result, Err(Failure::PeerLost(_))), "{:?}", pair.sent[0].result);
+    assert!(pair.sender().device_status().unwrap_err().to_string().contains("open a new endpoint"));
 }
