@@ -43,7 +43,14 @@ impl Place {
     pub fn of(locator: &Locator) -> Option<Self> {
         let (&[gid @ .., l0, l1, link, 0], queue) = split(locator) else { return None };
         let link = Link::ALL.into_iter().find(|&known| known as u8 == link)?;
-        Some(Self { gid, lid: u16::from_le_bytes([l0, l1]), link, queue })
+        let lid = u16::from_le_bytes([l0, l1]);
+        // A LID that nothing looks at would give one port many names, and each name its own address handle.
+        (lid == 0 || matches!(link, Link::InfiniBand | Link::InfiniBandGlobal)).then_some(Self {
+            gid,
+            lid,
+            link,
+            queue,
+        })
     }
 
     pub fn locator(&self) -> Locator {
@@ -53,6 +60,17 @@ impl Place {
         bytes[18] = self.link as u8;
         bytes[PORT_BYTES..].copy_from_slice(&self.queue.to_le_bytes());
         Locator(bytes)
+    }
+
+    /// Whether packets between the two have a routing header. Without one, only the LID says where they go.
+    pub fn is_routed_from(&self, link: Link) -> bool {
+        (self.link, link) != (Link::InfiniBand, Link::InfiniBand)
+    }
+
+    /// What tells its address handle from others, for a port with this link.
+    pub fn handle_key(&self, from: Link) -> [u8; PORT_BYTES] {
+        let gid = if self.is_routed_from(from) { self.gid } else { [0; 16] };
+        *split(&Self { gid, ..*self }.locator()).0
     }
 
     fn is_ipv4(&self) -> bool {
@@ -71,9 +89,12 @@ impl Place {
     }
 
     /// Whether all that the device says about a packet's sender fits this place.
-    pub fn may_have_sent(&self, packet: &Packet) -> bool {
+    pub fn may_have_sent(&self, packet: &Packet, to: Link) -> bool {
         let is_port = match self.link {
-            Link::InfiniBand | Link::InfiniBandGlobal => packet.source_lid() == self.lid,
+            Link::InfiniBand | Link::InfiniBandGlobal => {
+                packet.source_lid() == self.lid
+                    && (!self.is_routed_from(to) || packet.prefix().get(8..24) == Some(&self.gid))
+            }
             // An IPv4 header takes the last 20 of the prefix's 40 bytes.
             Link::RoceV2 if self.is_ipv4() => packet.prefix().get(32..36) == Some(&self.gid[12..]),
             Link::RoceV1 | Link::RoceV2 => packet.prefix().get(8..24) == Some(&self.gid),
@@ -100,6 +121,20 @@ mod tests {
     fn the_next_locator_is_the_next_queue_pair() {
         assert_eq!(PLACE.locator().0[16..], [2, 1, 1, 0, 0xff, 0, 0, 0]);
         assert_eq!(Place::of(&PLACE.locator().plus(1)), Some(Place { queue: 0x100, ..PLACE }));
+    }
+
+    #[test]
+    fn only_infiniband_has_a_lid() {
+        let has_lid = Link::ALL.map(|link| Place::of(&Place { link, ..PLACE }.locator()).is_some());
+        assert_eq!(has_lid, [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn a_gid_that_is_not_used_makes_no_other_handle() {
+        let is_shared = |other: Place, from| other.handle_key(from) == PLACE.handle_key(from);
+        assert!(is_shared(Place { gid: [8; 16], ..PLACE }, Link::InfiniBand));
+        assert!(!is_shared(Place { gid: [8; 16], ..PLACE }, Link::InfiniBandGlobal));
+        assert!(!is_shared(Place { lid: 3, ..PLACE }, Link::InfiniBand));
     }
 
     #[test]

@@ -14,6 +14,10 @@ const RECENT: usize = 256;
 /// The kernel can take a second to find that a host does not answer. It is not asked again for this many times as long.
 const REST_FACTOR: u32 = 10;
 const LEAST_REST: Duration = Duration::from_millis(10);
+/// How many routes there may be that only resets have used.
+const MOST_STRANGERS: usize = 16;
+/// The `used_at` of those, so that they are the first to be evicted.
+const STRANGER: u64 = 0;
 
 type Key = [u8; PORT_BYTES];
 type Recent = (Key, Arc<AddressHandle>);
@@ -26,18 +30,37 @@ pub enum NoRoute {
     Unreachable,
 }
 
+/// Why a handle could not be made, and when to try again.
+#[derive(Clone, Copy)]
+struct Rest {
+    code: i32,
+    until: Instant,
+}
+
 struct Route {
-    /// Or when to try again.
-    handle: Result<Arc<AddressHandle>, Instant>,
+    handle: Result<Arc<AddressHandle>, Rest>,
     /// Set when it is not found among the recent, so this is only roughly its last use.
     used_at: u64,
+}
+
+impl Route {
+    fn is_due_again(&self) -> bool {
+        self.handle.as_ref().is_err_and(|rest| rest.until <= Instant::now())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.handle.as_ref().ok().is_none_or(|handle| Arc::strong_count(handle) == 1)
+    }
 }
 
 pub struct Routes {
     /// A cheap hash that may collide, in front of a strong one.
     recent: Box<[Option<Recent>; RECENT]>,
+    /// By [`Place::handle_key`].
     all: HashMap<Key, Route>,
     clock: u64,
+    /// No handle is made for a reset before this.
+    next_stranger: Instant,
     domain: Arc<Domain>,
     port: Arc<Port>,
 }
@@ -52,7 +75,14 @@ fn hash(key: &Key) -> usize {
 impl Routes {
     pub fn new(domain: &Arc<Domain>, port: &Arc<Port>) -> Self {
         let recent = Box::new([const { None }; RECENT]);
-        Self { recent, all: HashMap::new(), clock: 0, domain: domain.clone(), port: port.clone() }
+        Self {
+            recent,
+            all: HashMap::new(),
+            clock: STRANGER + 1,
+            next_stranger: Instant::now(),
+            domain: domain.clone(),
+            port: port.clone(),
+        }
     }
 
     /// Makes a handle if there is none. `drop_idle` lets go of those that finished requests still hold.
@@ -66,48 +96,85 @@ impl Routes {
         Ok(Destination { handle, locator: to })
     }
 
+    /// The same for a reset, which any stranger can draw. So it makes a handle only now and then, and never in the place
+    /// of a peer's.
+    #[cold]
+    pub fn find_for_reset<'a>(
+        &'a mut self,
+        to: &'a Locator,
+        drop_idle: impl FnOnce(),
+    ) -> Result<Destination<'a>, NoRoute> {
+        let place = self.reachable(to).map_err(|_| NoRoute::Unreachable)?;
+        let (key, start) = (place.handle_key(self.port.link), Instant::now());
+        if self.lacks(&key) && self.next_stranger <= start {
+            self.all.remove(&key);
+            let has_room =
+                |routes: &Self| routes.all.values().filter(|route| route.used_at == STRANGER).count() < MOST_STRANGERS;
+            if !has_room(self) {
+                drop_idle();
+                self.all.retain(|_, route| route.used_at != STRANGER || !route.is_idle());
+            }
+            if has_room(self) {
+                _ = self.add_if_room(&place, STRANGER);
+            }
+            self.next_stranger = rest_from(start);
+        }
+        let handle = self.all.get(&key).and_then(|route| route.handle.as_ref().ok()).ok_or(NoRoute::Unreachable)?;
+        Ok(Destination { handle, locator: to })
+    }
+
     #[inline(never)]
     fn recall(&mut self, to: &Locator, drop_idle: impl FnOnce()) -> Result<(), NoRoute> {
-        let (key, _) = place::split(to);
-        if self.all.get(key).is_none_or(|route| route.handle.as_ref().is_err_and(|&at| at <= Instant::now())) {
-            self.add(&self.reachable(to).map_err(|_| NoRoute::Unreachable)?, key, drop_idle)?;
-        }
-        let route = self.all.get_mut(key).ok_or(NoRoute::Unreachable)?;
+        let place = self.reachable(to).map_err(|_| NoRoute::Unreachable)?;
+        let key = place.handle_key(self.port.link);
         self.clock += 1;
+        if self.lacks(&key) && self.add_if_room(&place, self.clock).is_err() {
+            drop_idle();
+            self.evict().ok_or(NoRoute::Busy)?;
+            self.add_if_room(&place, self.clock)?;
+        }
+        let route = self.all.get_mut(&key).ok_or(NoRoute::Unreachable)?;
         route.used_at = self.clock;
-        self.recent[hash(key)] = Some((*key, route.handle.clone().map_err(|_| NoRoute::Unreachable)?));
+        let (port, _) = place::split(to);
+        self.recent[hash(port)] = Some((*port, route.handle.clone().map_err(|_| NoRoute::Unreachable)?));
         Ok(())
     }
 
+    /// Whether there is no handle, and no reason to wait before making one.
+    fn lacks(&self, key: &Key) -> bool {
+        self.all.get(key).is_none_or(Route::is_due_again)
+    }
+
+    /// Records a handle, or the failure to make one.
     #[cold]
-    fn add(&mut self, to: &Place, key: &Key, drop_idle: impl FnOnce()) -> Result<(), NoRoute> {
-        self.all.remove(key);
-        let start = Instant::now();
-        // Other programs take handles from the same device, so it may run out before this table is full.
-        let handle = match (self.all.len() < self.port.shape.handles).then(|| self.domain.address(&self.port, to)) {
-            Some(handle) if !handle.as_ref().is_err_and(is_shortage) => handle,
-            _ => {
-                drop_idle();
-                self.evict().ok_or(NoRoute::Busy)?;
-                self.domain.address(&self.port, to)
-            }
-        };
-        let handle = match handle {
+    fn add_if_room(&mut self, to: &Place, used_at: u64) -> Result<(), NoRoute> {
+        let (key, start) = (to.handle_key(self.port.link), Instant::now());
+        self.all.remove(&key);
+        if self.all.len() >= self.port.shape.handles {
+            return Err(NoRoute::Busy);
+        }
+        let handle = match self.domain.address(&self.port, to) {
             Ok(handle) => Ok(Arc::new(handle)),
+            // Other programs take handles from the same device, so it may run out before this table is full.
             Err(error) if is_shortage(&error) => return Err(NoRoute::Busy),
-            Err(_) => Err(Instant::now() + (start.elapsed() * REST_FACTOR).max(LEAST_REST)),
+            Err(error) => Err(Rest { code: error.raw_os_error().unwrap_or(libc::EIO), until: rest_from(start) }),
         };
-        self.all.insert(*key, Route { handle, used_at: self.clock });
+        self.all.insert(key, Route { handle, used_at });
         Ok(())
     }
 
     /// Destroys the handle that was used longest ago, of those that no request holds.
     fn evict(&mut self) -> Option<()> {
-        for (key, _) in self.recent.iter_mut().filter_map(Option::take) {
-            self.all.entry(key).and_modify(|route| route.used_at = self.clock);
+        for (port, _) in self.recent.iter_mut().filter_map(Option::take) {
+            let mut locator = Locator::default();
+            locator.0[..PORT_BYTES].copy_from_slice(&port);
+            if let Some(route) =
+                Place::of(&locator).and_then(|place| self.all.get_mut(&place.handle_key(self.port.link)))
+            {
+                route.used_at = self.clock;
+            }
         }
-        let is_idle = |route: &Route| route.handle.as_ref().ok().is_none_or(|handle| Arc::strong_count(handle) == 1);
-        let (&key, _) = self.all.iter().filter(|(_, route)| is_idle(route)).min_by_key(|(_, route)| route.used_at)?;
+        let (&key, _) = self.all.iter().filter(|(_, route)| route.is_idle()).min_by_key(|(_, route)| route.used_at)?;
         self.all.remove(&key).map(drop)
     }
 
@@ -124,17 +191,21 @@ impl Routes {
 
     /// Says why `to` cannot be reached. It keeps the handle that it makes to find out, and so tries only if there is room.
     pub fn check(&mut self, to: &Locator) -> io::Result<()> {
-        let (place, (key, _)) = (self.reachable(to)?, place::split(to));
-        if self.all.len() >= self.port.shape.handles || self.all.get(key).is_some_and(|route| route.handle.is_ok()) {
-            return Ok(());
+        let place = self.reachable(to)?;
+        let key = place.handle_key(self.port.link);
+        if self.lacks(&key) {
+            _ = self.add_if_room(&place, self.clock);
         }
-        match self.domain.address(&self.port, &place) {
-            Ok(handle) => _ = self.all.insert(*key, Route { handle: Ok(Arc::new(handle)), used_at: self.clock }),
-            Err(error) if is_shortage(&error) => {}
-            Err(error) => return Err(super::advice::during(format_args!("{} to {place}", self.port.name))(error)),
-        }
-        Ok(())
+        let Some(Route { handle: Err(rest), .. }) = self.all.get(&key) else { return Ok(()) };
+        Err(super::advice::during(format_args!("{} to {place}", self.port.name))(io::Error::from_raw_os_error(
+            rest.code,
+        )))
     }
+}
+
+/// When to ask the kernel again, after an attempt that began at `start`.
+fn rest_from(start: Instant) -> Instant {
+    Instant::now() + (start.elapsed() * REST_FACTOR).max(LEAST_REST)
 }
 
 fn is_shortage(error: &io::Error) -> bool {

@@ -7,6 +7,7 @@ use super::routes::{NoRoute, Routes};
 use super::source;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;
+use flitwire_pkt::frame::Kind;
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 
@@ -56,7 +57,10 @@ impl Sender {
 
     #[inline(never)]
     fn transmit_any(&mut self, pair: &QueuePair, to: &Locator, frames: &[u8], stride: usize) -> usize {
-        let destination = match self.routes.get_mut().find(to, || self.ring.drop_idle_handles()) {
+        let (routes, drop_idle) = (self.routes.get_mut(), || self.ring.drop_idle_handles());
+        let is_reset = Kind::of(frames) == Some(Kind::RESET);
+        let found = if is_reset { routes.find_for_reset(to, drop_idle) } else { routes.find(to, drop_idle) };
+        let destination = match found {
             Ok(destination) => destination,
             Err(NoRoute::Busy) => return 0,
             // They are as good as lost, and the core gives up on the peer in time.

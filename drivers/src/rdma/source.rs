@@ -29,7 +29,7 @@ pub fn deliver(packet: Packet, own: &Place, take: &mut dyn FnMut(&Locator, &[u8]
 /// A source that the device contradicts is not believed, or a stranger could have answers sent anywhere.
 #[cold]
 fn deliver_named(packet: Packet, own: &Place, take: &mut dyn FnMut(&Locator, &[u8])) {
-    let is_true = |source: Place| source.network() == own.network() && source.may_have_sent(&packet);
+    let is_true = |source: Place| source.network() == own.network() && source.may_have_sent(&packet, own.link);
     match split(packet.bytes).filter(|(_, source)| Place::of(source).is_some_and(is_true)) {
         Some((frame, source)) => take(&source, frame),
         // The core counts it as malformed.

@@ -32,6 +32,11 @@ pub unsafe extern "C" fn ibv_create_ah(domain: *mut ibv_pd, attributes: *mut ibv
     if adapter.addresses.living.len() as u64 >= adapter.settings.address_handles {
         return refuse(libc::ENOMEM);
     }
+    if adapter.settings.unreachable != 0 {
+        adapter.counts.address_failures += 1;
+        std::thread::sleep(std::time::Duration::from_millis(adapter.settings.unreachable));
+        return refuse(libc::ETIMEDOUT);
+    }
     let number = adapter.address_number(domain.into(), gid).unwrap_or((adapter.counts.address_handles % 0xffff) as u16);
     adapter.counts.address_handles += 1;
     adapter

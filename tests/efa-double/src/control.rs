@@ -52,6 +52,8 @@ named_numbers! {
         receive_depth = 32768,
         /// The most address handles at a time.
         address_handles = 1024,
+        /// How long making an address handle takes to fail, in milliseconds; or 0 for it to succeed.
+        unreachable = 0,
         /// The most registrations at a time.
         regions = 262_144,
         /// Whether registrations count against `RLIMIT_MEMLOCK`, as those of an unprivileged process do.
@@ -106,6 +108,8 @@ named_numbers! {
         pinned_bytes = 0,
         /// Address handles made.
         address_handles = 0,
+        /// Those that could not be made because of `unreachable`.
+        address_failures = 0,
         /// Objects of every kind that there are now.
         objects = 0,
     }

@@ -2,7 +2,7 @@
 
 use super::Adapter;
 use super::owned::{Owned, Plain};
-use crate::rdma::place::{Link, Place};
+use crate::rdma::place::Place;
 use crate::rdma::search::Port;
 use flitwire_verbs_sys::*;
 use std::ops::Range;
@@ -72,7 +72,7 @@ impl Domain {
     /// On RoCE this waits while the kernel finds the next hop.
     pub fn address(self: &Arc<Self>, from: &Port, to: &Place) -> io::Result<AddressHandle> {
         let mut attributes = ibv_ah_attr { port_num: from.number, dlid: to.lid, ..Plain::zeroed() };
-        if (from.link, to.link) != (Link::InfiniBand, Link::InfiniBand) {
+        if to.is_routed_from(from.link) {
             attributes.is_global = 1;
             attributes.grh.dgid.raw = to.gid;
             (attributes.grh.sgid_index, attributes.grh.hop_limit) = (from.gid.index, HOP_LIMIT);

@@ -6,12 +6,15 @@ use crate::harness::rdma::efa;
 use crate::harness::traffic::*;
 use crate::opening::{assert_refused, without_library};
 use flitwire::Tag;
+use std::time::Duration;
 
 on_double!(
     a_machine_with_no_device_says_so,
     endpoints_on_named_devices_reach_each_other,
     peers_at_one_gid_share_an_address_handle,
     running_out_of_address_handles_spares_the_other_peers,
+    a_stranger_is_not_given_the_address_handle_of_a_peer,
+    a_host_that_does_not_answer_is_left_alone,
     closing_gives_everything_back,
     an_open_that_fails_half_way_gives_everything_back,
 );
@@ -55,6 +58,32 @@ fn running_out_of_address_handles_spares_the_other_peers() {
     }
     for_ticks(5, || (pair.poll(), stranger.progress()).0);
     stream(&mut pair, 10, 200 * KIB);
+}
+
+fn a_stranger_is_not_given_the_address_handle_of_a_peer() {
+    configure("devices=2");
+    let mut pair = connected(efa());
+    let mut stranger = efa().open_with(|builder| builder.rdma_device("efa_1").linger(Duration::ZERO));
+    // It greets an endpoint that has gone, at a queue pair that another has now.
+    let gone = efa().open().address();
+    let mut stale = pair.sender().address();
+    stale.instance = gone.instance;
+    let peer = stranger.insert(&stale).unwrap();
+    configure(&format!("address_handles={}", count("address_handles")));
+    let made = counted(["address_handles"], || {
+        _ = stranger.inject(peer, Tag(0), &[]);
+        for_ticks(5, || (pair.poll(), stranger.progress()).0);
+        stream(&mut pair, 10, 8);
+    });
+    assert_eq!(made, [0]);
+}
+
+fn a_host_that_does_not_answer_is_left_alone() {
+    let (mut near, far) = (efa().open(), efa().open());
+    configure("unreachable=500");
+    let errors = [(); 3].map(|()| near.insert(&far.address()).unwrap_err().to_string());
+    assert!(errors.iter().all(|error| error.contains("timed out")), "{errors:?}");
+    assert_eq!(count("address_failures"), 1);
 }
 
 fn closing_gives_everything_back() {
