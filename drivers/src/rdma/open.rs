@@ -41,8 +41,8 @@ pub(super) fn locked_bytes(port: &Port) -> usize {
 pub(super) fn on_port(port: Port, pages: Policy, count: usize) -> io::Result<Vec<Rdma>> {
     let (needed, port) = (count * locked_bytes(&port), Arc::new(port));
     let failed = |action| move |error| during(action)(advice::on_pinning(error, needed));
-    let domain = Domain::new(&port.adapter).map_err(during("making a protection domain"))?;
-    let make = || QueuePair::new(&domain, &port.shape).map(|pair| (pair.number, pair));
+    // A key is good on every queue pair of its domain, so stopping one keeps peers out only if it has its own.
+    let make = || QueuePair::new(&Domain::new(&port.adapter)?, &port.shape).map(|pair| (pair.number, pair));
     let pairs = numbered_run(count, make).map_err(failed("making a queue pair"))?;
     pairs.into_iter().map(|pair| Rdma::new(&port, pair, pages).map_err(failed("setting up its packets"))).collect()
 }

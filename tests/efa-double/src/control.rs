@@ -110,6 +110,8 @@ named_numbers! {
         address_handles = 0,
         /// Those that could not be made because of `unreachable`.
         address_failures = 0,
+        /// Protection domains that there are now.
+        domains = 0,
         /// Objects of every kind that there are now.
         objects = 0,
     }
@@ -145,6 +147,7 @@ pub unsafe extern "C" fn efa_double_configure(changes: *const c_char) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn efa_double_count(name: *const c_char) -> u64 {
     let mut adapter = adapter();
+    adapter.counts.domains = adapter.domains.living.len() as u64;
     adapter.counts.objects = adapter.object_count() as u64;
     // SAFETY: The caller gives a C string.
     *adapter.counts.named(&unsafe { CStr::from_ptr(name) }.to_string_lossy())

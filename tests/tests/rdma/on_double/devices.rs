@@ -15,6 +15,7 @@ on_double!(
     running_out_of_address_handles_spares_the_other_peers,
     a_stranger_is_not_given_the_address_handle_of_a_peer,
     a_host_that_does_not_answer_is_left_alone,
+    contexts_share_no_protection_domain,
     closing_gives_everything_back,
     an_open_that_fails_half_way_gives_everything_back,
 );
@@ -84,6 +85,11 @@ fn a_host_that_does_not_answer_is_left_alone() {
     let errors = [(); 3].map(|()| near.insert(&far.address()).unwrap_err().to_string());
     assert!(errors.iter().all(|error| error.contains("timed out")), "{errors:?}");
     assert_eq!(count("address_failures"), 1);
+}
+
+fn contexts_share_no_protection_domain() {
+    let _contexts = efa().builder.open_contexts(3).unwrap();
+    assert_eq!(count("domains"), 3);
 }
 
 fn closing_gives_everything_back() {
