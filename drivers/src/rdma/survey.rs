@@ -44,6 +44,8 @@ fn limits(port: Port) -> io::Result<Vec<(&'static str, String)>> {
             bytes => format!("{} KiB at a time", bytes / 1024),
         };
         limits.extend([("RDMA read", longest(CopyWay::Read)), ("RDMA write", longest(CopyWay::Write))]);
+        let fork = if device.port.adapter.is_fork_safe() { "safe" } else { "may corrupt long transfers" };
+        limits.push(("fork", fork.into()));
     }
     Ok(limits)
 }

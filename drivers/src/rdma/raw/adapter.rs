@@ -45,6 +45,10 @@ impl Adapter {
         }
     }
 
+    pub fn is_fork_safe(&self) -> bool {
+        self.verbs.is_fork_safe()
+    }
+
     pub fn attributes(&self) -> io::Result<ibv_device_attr> {
         let mut attributes = ibv_device_attr::zeroed();
         // SAFETY: the context is open.

@@ -2,6 +2,7 @@
 
 use flitwire_verbs_sys::*;
 use libloading::Library;
+use std::ffi::c_uint;
 use std::io;
 use std::sync::OnceLock;
 
@@ -75,4 +76,16 @@ library! {
     Efa, "libefa.so.1", "ibverbs-providers",
     efadv_query_device: efadv_query_device_fn,
     efadv_create_qp_ex: efadv_create_qp_ex_fn,
+}
+
+impl Verbs {
+    /// Whether the kernel copies pinned pages for the child of a fork. An older library cannot tell.
+    pub fn is_fork_safe(&self) -> bool {
+        const IBV_FORK_UNNEEDED: c_uint = 2;
+        // SAFETY: that is the function's type in verbs.h, and it asks nothing of its caller.
+        unsafe {
+            let status = self._library.get::<unsafe extern "C" fn() -> c_uint>(b"ibv_is_fork_initialized");
+            status.is_ok_and(|status| status() == IBV_FORK_UNNEEDED)
+        }
+    }
 }
