@@ -1,4 +1,5 @@
 # The efa device: on the machine's own if it has one, and otherwise on the double in tests/efa-double.
+# With EFA=hardware, a machine that has none fails.
 
 has_efa() { grep -qsx 0x1d0f /sys/class/infiniband/*/device/vendor; }
 
@@ -53,6 +54,11 @@ fetch_rdma_headers() {
 }
 
 suite_efa() {
+    case ${EFA-} in
+    '') ;;
+    hardware) has_efa || { echo "EFA=hardware, but /sys/class/infiniband has no EFA device" >&2 && return 1; } ;;
+    *) echo "EFA can only be 'hardware', not '$EFA'" >&2 && return 1 ;;
+    esac
     build_for_rdma || return
     if has_efa; then
         echo "on this machine's EFA device"
