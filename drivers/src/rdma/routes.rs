@@ -189,7 +189,7 @@ impl Routes {
         Ok(to)
     }
 
-    /// Says why `to` cannot be reached. It keeps the handle that it makes to find out, and so tries only if there is room.
+    /// Says why `to` cannot be reached. It keeps the handle that it makes to find out, so it needs room for one.
     pub fn check(&mut self, to: &Locator) -> io::Result<()> {
         let place = self.reachable(to)?;
         let key = place.handle_key(self.port.link);

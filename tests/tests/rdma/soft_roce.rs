@@ -15,7 +15,8 @@ macro_rules! in_guest {
             #[ignore = "needs the Soft-RoCE guest: tests/run verbs"]
             fn verbs() {
                 // One of these takes a link down, so they must never run on a real machine.
-                assert!(std::fs::read_to_string("/sys/class/infiniband/rxe1/parent").is_ok_and(|link| link == "link1\n"));
+                let link = std::fs::read_to_string("/sys/class/infiniband/rxe1/parent");
+                assert_eq!(link.ok().as_deref(), Some("link1\n"), "this is not the guest");
                 super::$case();
             }
         }
