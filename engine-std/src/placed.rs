@@ -20,7 +20,8 @@ type Engine = flitwire_core::Engine<'static, Shm, RemoteLink, Buffer>;
 
 /// Derefs to the engine. It is private, and nothing here moves the engine out or exchanges it for another.
 pub(crate) struct Placed {
-    engine: ManuallyDrop<Engine>,
+    /// Boxed because it is some 50 KiB, and each move of an endpoint would put a copy on the stack.
+    engine: ManuallyDrop<Box<Engine>>,
     _tables: Reservation,
     process: u32,
 }
@@ -53,7 +54,7 @@ impl Placed {
             }
             None => None,
         };
-        let engine = ManuallyDrop::new(Engine::new(arena, limits, own, shm, remote)?);
+        let engine = ManuallyDrop::new(Box::new(Engine::new(arena, limits, own, shm, remote)?));
         Ok(Self { engine, _tables: tables, process: std::process::id() })
     }
 

@@ -141,3 +141,8 @@ fn an_endpoint_with_one_remote_peer_stays_under_16_mib() {
 fn an_endpoint_with_one_tcp_peer_stays_under_16_mib() {
     stays_small(Way::tcp());
 }
+
+#[test]
+fn an_endpoint_is_small_enough_to_move_about_on_a_stack() {
+    assert!(size_of::<flitwire::Endpoint>() <= KIB, "{} bytes", size_of::<flitwire::Endpoint>());
+}
