@@ -94,7 +94,7 @@ pub enum CopyWay {
 pub enum Ending {
     /// The peer has said that it has finished with them.
     Finished,
-    /// The connection has ended, so the peer may still be copying.
+    /// The connection has ended, or the copy was given up, so the peer may still be copying.
     Abandoned,
 }
 

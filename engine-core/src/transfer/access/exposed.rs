@@ -53,9 +53,11 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Conceals such an access, and ends it unless it has to be asked again.
     #[cold]
     pub(super) fn conceal_access(&mut self, link: &mut impl Link, peer: Slot, index: Index) {
-        self.operations.conceal(link, index, Ending::Finished);
+        let outcome = self.operations.access(index).outcome();
+        // A copy that the target gave up on may still be in its device.
+        self.operations.conceal(link, index, outcome.map_or(Ending::Abandoned, |_| Ending::Finished));
         self.operations.all[index].stage = Stage::Stepping;
-        if let Some(outcome) = self.operations.access(index).outcome() {
+        if let Some(outcome) = outcome {
             self.peers[peer].state.asking.queued.pop(&mut self.operations.all);
             self.end_access(index, outcome.map_err(Failure::Denied));
         }
