@@ -120,7 +120,12 @@ fn is_gone(outcome: Result<(), Errno>) -> bool {
 
 impl Device for Udp {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { delivery: Delivery::Lossy, largest_frame: LARGEST_FRAME, receive_window: self.receive_window }
+        Capabilities {
+            delivery: Delivery::Lossy,
+            largest_frame: LARGEST_FRAME,
+            receive_window: self.receive_window,
+            bounces: true,
+        }
     }
 
     fn frame_limit(&mut self, to: &Locator) -> usize {

@@ -145,7 +145,7 @@ impl Xdp {
 impl Device for Xdp {
     fn capabilities(&self) -> Capabilities {
         let Self { largest_frame, receive_window, .. } = *self;
-        Capabilities { delivery: Delivery::Lossy, largest_frame, receive_window }
+        Capabilities { delivery: Delivery::Lossy, largest_frame, receive_window, bounces: true }
     }
 
     fn frame_limit(&mut self, to: &Locator) -> usize {

@@ -31,6 +31,8 @@ pub struct Capabilities {
     pub largest_frame: usize,
     /// How many bytes of frames it can hold until the next [`Device::receive`].
     pub receive_window: usize,
+    /// Whether a frame for an endpoint that has gone comes back, in [`Device::bounces`]. If not, only silence shows it.
+    pub bounces: bool,
 }
 
 /// Something that moves frames between [`Locator`]s, and holds no protocol.

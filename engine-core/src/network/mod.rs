@@ -398,14 +398,21 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         open.sender.outbox.frames.is_empty()
     }
 
-    /// No answer proves nothing, since the peer may only be busy. A reset does.
+    /// No answer proves nothing, since the peer may only be busy. A reset or a bounce does. Where nothing bounces,
+    /// unanswered pings have to count as silence.
     fn check_on(&mut self, peer: Slot) {
         let now = self.clock.now();
-        if let Some(Connection { phase: Phase::Open(open), id, locator, .. }) = self.connections.get(peer)
+        if let Some(Connection { phase: Phase::Open(open), id, locator, silence, .. }) = self.connections.get(peer)
             && open.next_check_at <= now
         {
             open.next_check_at = now + CHECK_EVERY;
             open.ping(*id, locator).send(&mut self.device);
+            // While frames are unacknowledged, their own timer counts.
+            if !self.device.capabilities().bounces && open.sender.deadline().is_none() {
+                // The first ping only starts the count, which any answer ends.
+                *silence += if *silence == 0 { 1 } else { CHECK_EVERY };
+                self.connections.watch(peer, now);
+            }
         }
     }
 

@@ -191,7 +191,12 @@ pub struct Hardware {
 impl Hardware {
     /// The same facts, as a device declares them.
     pub fn capabilities(self) -> Capabilities {
-        Capabilities { delivery: self.delivery, largest_frame: self.frame_size, receive_window: self.receive_window }
+        Capabilities {
+            delivery: self.delivery,
+            largest_frame: self.frame_size,
+            receive_window: self.receive_window,
+            bounces: true,
+        }
     }
 }
 

@@ -12,6 +12,7 @@ on_each_device!(
     each_context_is_found_from_the_first,
     two_processes_exchange_every_kind_of_message,
     a_peer_that_is_killed_in_long_transfers_fails_each_once,
+    an_acknowledged_offer_waits_for_a_live_peer_and_fails_with_a_killed_one,
 );
 
 fn a_peer_on_the_same_host_is_reached_by_shared_memory(way: Way) {
@@ -88,4 +89,22 @@ fn each_context_is_found_from_the_first(way: Way) {
         let peer = caller.insert(&first.of_context(number)).unwrap();
         pass(&mut caller, peer, context, 8);
     }
+}
+
+fn an_acknowledged_offer_waits_for_a_live_peer_and_fails_with_a_killed_one(way: Way) {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    in_child(|_, line| {
+        let mut endpoint = way.open();
+        let peer = line.meet(&mut endpoint);
+        exchange(&mut endpoint, peer, &[8]);
+        until(|| (endpoint.progress(), false).1);
+    });
+    let (mut child, mut endpoint) = (Child::start(""), way.open_with(|builder| builder.peer_timeout(TIMEOUT)));
+    let peer = child.line.meet(&mut endpoint);
+    exchange(&mut endpoint, peer, &[8]);
+    endpoint.send(peer, Tag(0), Buffer::zeroed(4 * MIB), Token(0)).unwrap();
+    assert!(matches!(endpoint.wait(2 * TIMEOUT), Err(Error::TimedOut)));
+    child.kill();
+    let ended = endpoint.wait(PATIENCE).unwrap();
+    assert!(matches!(ended.result, Err(Failure::PeerLost(_))), "{ended:?}");
 }
