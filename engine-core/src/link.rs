@@ -260,7 +260,7 @@ pub trait Link {
     }
 
     /// The engine is waiting for `peer`. A link that does not learn by itself that a peer has gone can ask it.
-    fn check_on(&mut self, _peer: Slot) {}
+    fn check_on(&mut self, _handler: &mut impl Handler, _peer: Slot) {}
 
     /// Longer messages are offered, not sent at once.
     fn eager_limit(&self) -> usize;

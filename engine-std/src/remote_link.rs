@@ -113,7 +113,7 @@ impl Link for RemoteLink {
         fn pulse(&self) -> u64;
         fn arm(&mut self) -> Duration;
         fn settle(&mut self, peer: Slot) -> bool;
-        fn check_on(&mut self, peer: Slot);
+        fn check_on(&mut self, handler: &mut impl Handler, peer: Slot);
         fn eager_limit(&self) -> usize;
         fn polls_after_offer(&self) -> bool;
         fn prefers_offer(&self, message: &[u8]) -> bool;

@@ -177,7 +177,7 @@ impl Link for Tcp {
         self.streams.settle(peer)
     }
 
-    fn check_on(&mut self, peer: Slot) {
+    fn check_on(&mut self, _: &mut impl Handler, peer: Slot) {
         if let Some(stream) = self.streams.get(peer) {
             stream.check(self.stopwatch.now());
         }

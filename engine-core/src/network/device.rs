@@ -31,7 +31,7 @@ pub struct Capabilities {
     pub largest_frame: usize,
     /// How many bytes of frames it can hold until the next [`Device::receive`].
     pub receive_window: usize,
-    /// Whether a frame for an endpoint that has gone comes back, in [`Device::bounces`]. If not, only silence shows it.
+    /// Whether [`Device::bounces`] can be relied on to show that an endpoint has gone. If not, silence has to.
     pub bounces: bool,
 }
 

@@ -400,7 +400,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     /// No answer proves nothing, since the peer may only be busy. A reset or a bounce does. Where nothing bounces,
     /// unanswered pings have to count as silence.
-    fn check_on(&mut self, peer: Slot) {
+    fn check_on(&mut self, handler: &mut impl Handler, peer: Slot) {
         let now = self.clock.now();
         if let Some(Connection { phase: Phase::Open(open), id, locator, silence, .. }) = self.connections.get(peer)
             && open.next_check_at <= now
@@ -411,7 +411,9 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
             if !self.device.capabilities().bounces && open.sender.deadline().is_none() {
                 // The first ping only starts the count, which any answer ends.
                 *silence += if *silence == 0 { 1 } else { CHECK_EVERY };
-                self.connections.watch(peer, now);
+                if *silence >= self.connections.options.peer_timeout {
+                    self.connections.lose(handler, peer, Cause::Silent);
+                }
             }
         }
     }

@@ -29,7 +29,7 @@ impl Connections<'_> {
 
     pub(super) fn run_timers(&mut self, handler: &mut impl Handler, device: &mut impl Device, now: Nanos) {
         self.for_each_watched(|this, slot| {
-            let waited = this.repeat_overdue(slot, device, now).unwrap_or(0);
+            let waited = this.repeat_overdue(slot, device, now)?;
             let connection = this.get(slot)?;
             connection.silence += waited;
             if connection.silence >= this.options.peer_timeout {

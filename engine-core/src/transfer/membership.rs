@@ -95,7 +95,8 @@ impl<B: Buffer> Transfers<'_, B> {
             let peer = &self.peers[self.last_checked];
             let is_holding_up = peer.state.is_waiting() || !peer.state.sends.is_empty();
             if is_holding_up && peer.route == Route::Remote {
-                link.check_on(self.last_checked);
+                let slot = self.last_checked;
+                link.check_on(self, slot);
             }
         }
     }
