@@ -8,7 +8,7 @@ use flitwire::{Outcome, PeerEvent, PeerId, ReceiveOptions, Request, Rights, Rout
 use flitwire::{Update, Verb};
 use harness::pair::Way;
 use harness::process::alone;
-use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_filled, message, shm, until};
+use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_outcome, message, shm, until};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -60,12 +60,6 @@ fn next(client: &mut Client) -> Outcome {
     client.wait(PATIENCE).unwrap()
 }
 
-#[track_caller]
-fn assert_message(outcome: &Outcome, length: usize, seed: u64) {
-    assert_eq!(outcome.message().unwrap().len(), length);
-    assert_filled(outcome.message().unwrap(), seed);
-}
-
 /// Checks that the thread has nothing more for the client, having carried out all its commands.
 #[track_caller]
 fn assert_settled(client: &mut Client) {
@@ -112,8 +106,8 @@ fn every_length_arrives_in_the_buffer_that_was_given(threads: &Threads) {
         assert_eq!((sent.token, sent.direction, sent.peer), (Token(seed), Direction::Send, Some(peer)));
         assert_eq!((received.token, received.direction, received.label), (Token(!seed), Direction::Receive, label));
         assert_eq!((sent.buffer.as_ptr(), received.buffer.as_ptr()), places);
-        assert_message(&sent, length, seed);
-        assert_message(&received, length, seed);
+        assert_outcome(&sent, length, seed);
+        assert_outcome(&received, length, seed);
     }
 }
 
@@ -127,7 +121,7 @@ fn each_client_gets_just_its_own_outcomes(threads: &Threads) {
                 started += 1;
             }
             let outcome = next(&mut client);
-            assert_message(&outcome, length(outcome.token.0), lane * COUNT + outcome.token.0);
+            assert_outcome(&outcome, length(outcome.token.0), lane * COUNT + outcome.token.0);
             assert!(!std::mem::replace(&mut has_ended[outcome.token.0 as usize], true));
         }
         assert_settled(&mut client);
@@ -167,7 +161,7 @@ fn injects_beyond_the_credit_arrive_in_order(threads: &Threads) {
     }
     for number in 0..600 {
         receiver.receive(Filter::any_tag(), Buffer::zeroed(length(number)), Token(0)).unwrap();
-        assert_message(&next(&mut receiver), length(number), number);
+        assert_outcome(&next(&mut receiver), length(number), number);
     }
     until(|| sender.next_outcome().is_none() && sender.pending() == 0);
     assert_eq!(sender.run(|endpoint| endpoint.count(Counter::Send).successes).unwrap(), 600);
@@ -208,7 +202,7 @@ fn a_multi_receive_outruns_its_client_and_loses_nothing(threads: &Threads) {
     thread::sleep(Duration::from_millis(20));
     for number in 0..100 {
         let piece = next(&mut receiver);
-        assert_message(&piece, 8, number);
+        assert_outcome(&piece, 8, number);
         assert_eq!((piece.token, piece.has_more), (Token(7), number < 99));
     }
     assert_settled(&mut receiver);
@@ -229,7 +223,7 @@ fn a_cancel_that_races_a_message_loses_nothing(threads: &Threads) {
             receiver.cancel(Token(1));
             let outcome = next(&mut receiver);
             let has_come = !matches!(outcome.result, Err(Error::Cancelled));
-            has_come.then(|| assert_message(&outcome, 8, number)).is_some()
+            has_come.then(|| assert_outcome(&outcome, 8, number)).is_some()
         });
     }
     assert_settled(&mut receiver);
@@ -247,7 +241,7 @@ fn a_dropped_client_still_sends_and_no_longer_receives(threads: &Threads) {
     let mut successor = threads.sender().client();
     successor.take_notices().unwrap();
     receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB), Token(0)).unwrap();
-    assert_message(&next(&mut receiver), MIB, 1);
+    assert_outcome(&next(&mut receiver), MIB, 1);
     successor.wait_until(PATIENCE, |endpoint| (endpoint.count(Counter::Send).successes == 1).then_some(())).unwrap();
     assert_settled(&mut successor);
 }
@@ -413,9 +407,9 @@ fn stopping_ends_each_operation_once_and_frees_nothing_in_use() {
     let thread = PollThread::start(endpoint, Core::Any).unwrap();
     let (mut client, mut reader) = (thread.client(), thread.client());
     client.receive(Filter::tag(Tag(1)), Buffer::zeroed(MIB), Token(0)).unwrap();
-    assert_message(&next(&mut client), MIB, 1);
+    assert_outcome(&next(&mut client), MIB, 1);
     reader.take_notices().unwrap();
-    assert_message(&next(&mut reader), MIB, 1);
+    assert_outcome(&next(&mut reader), MIB, 1);
 }
 
 #[test]
@@ -466,7 +460,7 @@ fn no_wake_up_is_missed_when_both_sides_sleep_at_once() {
         thread::sleep(Duration::from_micros(random.u64(0..200).saturating_sub(100)));
         client.receive(Filter::any_tag(), [0; 8], Token(0)).unwrap();
         client.inject(peer, Tag(0), &message(8, number)).unwrap();
-        assert_message(&next(&mut client), 8, number);
+        assert_outcome(&next(&mut client), 8, number);
         assert!(start.elapsed() < 2 * PATIENCE, "only timers are waking the thread");
     }
 }

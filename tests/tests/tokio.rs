@@ -3,11 +3,11 @@
 mod harness;
 
 use flitwire::tokio::AsyncEndpoint;
-use flitwire::{Atomic, Buffer, Counter, Direction, Element, Error, Filter, Level, Outcome, PeerEvent, PeerId};
+use flitwire::{Atomic, Buffer, Counter, Direction, Element, Error, Filter, Level, PeerEvent, PeerId};
 use flitwire::{Request, Rights, Route, SendOptions, Tag, Update, Verb};
 use harness::pair::Way;
 use harness::process::alone;
-use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_filled, message, shm};
+use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_filled, assert_outcome, message, shm};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use std::panic::{self, AssertUnwindSafe};
@@ -59,12 +59,6 @@ fn run(runtime: &Runtime, test: impl Future<Output = ()> + Send + 'static) {
     runtime.block_on(async { timeout(2 * PATIENCE, tokio::spawn(test)).await.expect("it hangs").unwrap() });
 }
 
-#[track_caller]
-fn assert_message(outcome: &Outcome, length: usize, seed: u64) {
-    assert_eq!(outcome.message().unwrap().len(), length);
-    assert_filled(outcome.message().unwrap(), seed);
-}
-
 macro_rules! over_each_route {
     ($($test:ident),* $(,)?) => {
         over_each_route!(@ over_shm, shm, $($test),*);
@@ -103,8 +97,8 @@ async fn every_length_arrives(Ends { sender, peer, receiver }: Ends) {
             sender.send(peer, Tag(seed), message(length, seed)),
             receiver.receive(Filter::any_tag(), Buffer::zeroed(length + 1))
         );
-        assert_message(&sent, length, seed);
-        assert_message(&received, length, seed);
+        assert_outcome(&sent, length, seed);
+        assert_outcome(&received, length, seed);
         // Both drivers go to sleep.
         sleep(Duration::from_millis(3)).await;
     }
@@ -121,7 +115,7 @@ async fn tasks_share_an_endpoint(ends: Ends) {
         });
         tasks.spawn(async move {
             for seed in task * 100..(task + 1) * 100 {
-                assert_message(&receiver.receive(Filter::tag(Tag(task)), [0; 40]).await, 40, seed);
+                assert_outcome(&receiver.receive(Filter::tag(Tag(task)), [0; 40]).await, 40, seed);
             }
         });
     }
@@ -155,14 +149,14 @@ async fn a_multi_receive_gives_each_message(ends: Ends) {
     for seed in 0..3 {
         ends.deliver(0, seed).await;
     }
-    assert_message(&first.next().await.unwrap(), 16, 0);
+    assert_outcome(&first.next().await.unwrap(), 16, 0);
     drop(first);
     let mut second = ends.receiver.receive_many(Filter::any_tag(), Buffer::zeroed(32), 16);
     for seed in 3..5 {
         ends.deliver(0, seed).await;
     }
     for seed in 1..5 {
-        assert_message(&second.next().await.unwrap(), 16, seed);
+        assert_outcome(&second.next().await.unwrap(), 16, seed);
     }
     assert!(second.next().await.is_none());
 }
@@ -174,7 +168,7 @@ async fn a_dropped_receive_is_cancelled(Ends { sender, peer, receiver }: Ends) {
     let cancelled = cancelled.await;
     assert!(matches!(cancelled.result, Err(Error::Cancelled)) && &cancelled.buffer[..] == b"mine");
     sender.send(peer, Tag(1), message(16, 1)).await.result.unwrap();
-    assert_message(&receiver.receive(Filter::any_tag(), [0; 16]).await, 16, 1);
+    assert_outcome(&receiver.receive(Filter::any_tag(), [0; 16]).await, 16, 1);
 }
 
 async fn a_matched_message_goes_to_the_next_receive_that_accepts_it(ends: Ends) {
@@ -187,15 +181,15 @@ async fn a_matched_message_goes_to_the_next_receive_that_accepts_it(ends: Ends) 
     let _others = [Filter::untagged(), Filter::tag(Tag(0x10)), Filter::tag(Tag(0x20)).ignoring(0xf)]
         .map(|filter| receiver.receive(filter, [0; 16]));
     let first = receiver.receive(Filter::tag(Tag(0x12)), [0; 99]).await;
-    assert_message(&first, 16, 0);
+    assert_outcome(&first, 16, 0);
     assert_eq!(first.buffer.len(), 99);
     let masked = Filter::tag(Tag(0x10)).ignoring(0xf).from(first.peer.unwrap());
-    assert_message(&receiver.receive(masked, [0; 16]).await, 16, 1);
+    assert_outcome(&receiver.receive(masked, [0; 16]).await, 16, 1);
     let parts = receiver.receive(Filter::any_tag(), Buffer::vector([[0; 8], [0; 8]])).await;
     assert_filled(&Vec::from(parts.buffer), 2);
     let cut = receiver.receive(Filter::any_tag(), [0; 8]).await;
     assert!(matches!((cut.length, cut.result), (8, Err(Error::Truncated { sent: 16 }))));
-    assert_message(&receiver.take_kept().unwrap(), 16, 4);
+    assert_outcome(&receiver.take_kept().unwrap(), 16, 4);
     assert!(receiver.take_kept().is_none());
 }
 
@@ -203,9 +197,9 @@ async fn a_matched_message_goes_to_a_receive_that_is_waiting(ends: Ends) {
     let [dropped, earlier, later] = [(); 3].map(|()| ends.receiver.receive(Filter::any_tag(), [0; 16]));
     ends.deliver(0, 1).await;
     drop(dropped);
-    assert_message(&earlier.await, 16, 1);
+    assert_outcome(&earlier.await, 16, 1);
     ends.deliver(0, 2).await;
-    assert_message(&later.await, 16, 2);
+    assert_outcome(&later.await, 16, 2);
 }
 
 async fn receives_that_are_dropped_at_any_moment_lose_nothing(Ends { sender, peer, receiver }: Ends) {
@@ -219,7 +213,7 @@ async fn receives_that_are_dropped_at_any_moment_lose_nothing(Ends { sender, pee
                 () = yield_now() => {}
             }
         };
-        assert_message(&received, length(seed), seed);
+        assert_outcome(&received, length(seed), seed);
     }
     for send in sends {
         send.await.result.unwrap();
@@ -237,7 +231,7 @@ async fn a_forgotten_receive_writes_only_its_own_buffer(ends: Ends) {
 async fn a_dropped_send_goes_on(Ends { sender, peer, receiver }: Ends) {
     drop(sender.send(peer, Tag(0), message(MIB, 1)));
     let _allocations = [(); 4].map(|()| message(MIB, 2));
-    assert_message(&receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB)).await, MIB, 1);
+    assert_outcome(&receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB)).await, MIB, 1);
 }
 
 async fn closing_ends_every_wait(Ends { sender, peer, .. }: Ends) {
@@ -265,7 +259,7 @@ fn closing_delivers_what_was_sent_while_other_tasks_run() {
             };
             let (closed, received) = tokio::join!(sender.close(), late);
             closed.and(send.await.result).unwrap();
-            assert_message(&received, MIB, 1);
+            assert_outcome(&received, MIB, 1);
         }
     });
 }
@@ -356,7 +350,7 @@ fn no_wake_up_is_missed_when_the_drivers_sleep_at_once() {
                 let receive = receiver.receive(Filter::any_tag(), [0; 8]);
                 sleep(Duration::from_millis(1)).await;
                 drop(sender.send(peer, Tag(0), message(8, seed)));
-                assert_message(&receive.await, 8, seed);
+                assert_outcome(&receive.await, 8, seed);
             }
         });
     }

@@ -1,6 +1,7 @@
 //! Messages whose every byte can be checked, and ways to move them that give up in the end.
 
-use flitwire::{Buffer, Builder, Completion, Direction, Endpoint, Error, Filter, Label, Local, PeerId, Tag, Token};
+use flitwire::{Buffer, Builder, Completion, Direction, Endpoint, Error, Filter, Label, Local, Outcome, PeerId};
+use flitwire::{Tag, Token};
 use std::time::{Duration, Instant};
 
 pub const KIB: usize = 1 << 10;
@@ -53,6 +54,12 @@ pub fn message(length: usize, seed: u64) -> Buffer {
 pub fn assert_message(completion: &Completion, length: usize, seed: u64) {
     assert_eq!((completion.result, completion.length), (Ok(()), length), "{completion:?}");
     assert_filled(completion.message().unwrap(), seed);
+}
+
+#[track_caller]
+pub fn assert_outcome(outcome: &Outcome, length: usize, seed: u64) {
+    assert_eq!(outcome.message().unwrap().len(), length);
+    assert_filled(outcome.message().unwrap(), seed);
 }
 
 /// Repeats `step` until it gives true.
