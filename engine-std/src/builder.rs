@@ -254,7 +254,7 @@ impl Identity {
         let peer_timeout = settings.peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX);
         let options = Options { peer_timeout, ..Options::new(random()?) };
         let mut engine = Placed::new(&settings.limits, &address, shm, device, options)?;
-        engine.configure(settings.service, settings.defaults);
+        engine.own()?.configure(settings.service, settings.defaults);
         Ok(Endpoint::new(engine, settings.clone()))
     }
 }

@@ -50,6 +50,9 @@ pub enum Error {
     /// The poll thread has stopped, or the async endpoint has closed.
     #[error("the poll thread has stopped, or the async endpoint has closed")]
     Stopped,
+    /// The endpoint was opened by a process that this one was forked from.
+    #[error("the endpoint belongs to the process that opened it; a forked child has to open its own")]
+    Forked,
     /// There is no way from this endpoint to that address; the text says why.
     #[error("{0}")]
     NoRoute(Box<str>),
@@ -89,6 +92,7 @@ impl Clone for Error {
             Self::Counted(count) => Self::Counted(*count),
             Self::RegionInUse => Self::RegionInUse,
             Self::Stopped => Self::Stopped,
+            Self::Forked => Self::Forked,
             Self::NoRoute(text) => Self::NoRoute(text.clone()),
             Self::Invalid(text) => Self::Invalid(text.clone()),
             Self::System(error) => Self::System(io::Error::new(error.kind(), error.to_string())),

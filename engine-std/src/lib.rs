@@ -20,6 +20,7 @@ mod clock;
 mod devices;
 mod endpoint;
 mod error;
+mod fork;
 mod interface;
 mod placed;
 pub mod poll_thread;

@@ -3,8 +3,9 @@
 
 use crate::clock::Monotonic;
 use crate::devices::Device;
+use crate::fork::Marked;
 use crate::remote_link::{FrameLink, RemoteLink};
-use crate::{Buffer, Error};
+use crate::{Buffer, Error, Refused};
 use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
 use flitwire_drivers::Lease;
@@ -12,18 +13,17 @@ use flitwire_drivers::shm::Shm;
 use flitwire_drivers::tcp::Tcp;
 use flitwire_hugepages::Reservation;
 use flitwire_pkt::{Address, Locator, Secret};
-use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 
 type Engine = flitwire_core::Engine<'static, Shm, RemoteLink, Buffer>;
 
-/// Derefs to the engine. It is private, and nothing here moves the engine out or exchanges it for another.
+/// Derefs to the engine, and [lends](Self::own) it for a change. Nothing in this crate moves the engine out or exchanges
+/// it for another.
 pub(crate) struct Placed {
     /// Boxed because it is some 50 KiB, and each move of an endpoint would put a copy on the stack.
-    engine: ManuallyDrop<Box<Engine>>,
+    engine: Marked<Engine>,
     _tables: Reservation,
-    process: u32,
 }
 
 impl Placed {
@@ -42,7 +42,7 @@ impl Placed {
         let size = Engine::memory_needed(limits, own)? + for_network;
         let action = format!("reserve {} MiB of address space; lower limits need less", size >> 20);
         let tables = Reservation::new(size).map_err(Error::cannot(action))?;
-        // SAFETY: only the engine uses the reservation, and it is dropped first, here or in `drop`.
+        // SAFETY: only the engine uses the reservation, and it is dropped first: here, or as the earlier field.
         let arena = &mut Arena::new(unsafe { std::slice::from_raw_parts_mut(tables.as_ptr().as_ptr().cast(), size) });
         let remote = match device {
             Some(Device::Frames(driver)) => {
@@ -54,20 +54,42 @@ impl Placed {
             }
             None => None,
         };
-        let engine = ManuallyDrop::new(Box::new(Engine::new(arena, limits, own, shm, remote)?));
-        Ok(Self { engine, _tables: tables, process: std::process::id() })
+        let engine = Marked::new(Engine::new(arena, limits, own, shm, remote)?)?;
+        Ok(Self { engine, _tables: tables })
+    }
+
+    /// The engine, except in a forked child, whose connections are really its parent's.
+    #[inline(always)]
+    pub fn own(&mut self) -> Result<&mut Engine, Error> {
+        self.engine.own()
+    }
+
+    /// The same for an operation, whose buffer a refusal hands back.
+    #[inline(always)]
+    pub fn own_with(&mut self, buffer: impl Into<Buffer>) -> Result<(&mut Engine, Buffer), Refused> {
+        let buffer = buffer.into();
+        match self.own() {
+            Ok(engine) => Ok((engine, buffer)),
+            Err(error) => Err(Refused { error, buffer }),
+        }
+    }
+
+    /// [`Error::Forked`] in a forked child.
+    #[inline(always)]
+    pub fn check(&self) -> Result<(), Error> {
+        self.engine.check()
     }
 
     /// Runs `work` on the local link, if there is one. It is only for the calls that share memory with peers.
     pub fn with_shm<T>(&mut self, work: impl FnOnce(&mut Shm) -> T) -> Option<T> {
         // SAFETY: no caller in this crate replaces or disconnects the link.
-        unsafe { self.engine.local_mut() }.map(work)
+        unsafe { self.own().ok()?.local_mut() }.map(work)
     }
 
     /// Lets the network device keep `bytes` registered for as long as `owner` lives.
     pub fn keep(&mut self, bytes: Range<usize>, owner: &Arc<impl Send + Sync + 'static>) {
         // SAFETY: this only adds to what the device knows.
-        if let Some(RemoteLink::Frames(network)) = unsafe { self.engine.remote_mut() } {
+        if let Ok(Some(RemoteLink::Frames(network))) = self.own().map(|engine| unsafe { engine.remote_mut() }) {
             network.device_mut().keep(bytes, Arc::downgrade(owner) as Lease);
         }
     }
@@ -75,12 +97,12 @@ impl Placed {
     /// The address of the listener at `locator`, once it has shown that it knows `secret`. Ask between polls.
     pub fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         // SAFETY: a lookup touches no peer's connection.
-        unsafe { self.engine.remote_mut() }?.look_up(locator, secret)
+        unsafe { self.own().ok()?.remote_mut() }?.look_up(locator, secret)
     }
 
-    /// Whether this is a copy in a forked child, whose connections are really its parent's.
+    /// As [`Marked::is_inherited`].
     pub fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
+        self.engine.is_inherited()
     }
 }
 
@@ -90,21 +112,5 @@ impl std::ops::Deref for Placed {
     #[inline(always)]
     fn deref(&self) -> &Engine {
         &self.engine
-    }
-}
-
-impl std::ops::DerefMut for Placed {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Engine {
-        &mut self.engine
-    }
-}
-
-impl Drop for Placed {
-    fn drop(&mut self) {
-        if !self.is_inherited() {
-            // SAFETY: the engine is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.engine) };
-        }
     }
 }

@@ -54,7 +54,8 @@ impl Endpoint {
             Request::Receive { filter, options } => self.receive_with(filter, buffer, token, options),
             Request::ReceiveClaimed(claim) => self.receive_claimed(claim, buffer, token),
             Request::Access { peer, verb, scope, options: None } => {
-                self.engine.access(peer, verb, scope, buffer, token).map_err(refused)
+                let (engine, buffer) = self.engine.own_with(buffer)?;
+                engine.access(peer, verb, scope, buffer, token).map_err(refused)
             }
             Request::Access { peer, verb, scope, options: Some(options) } => {
                 self.access_with(peer, verb, scope, buffer, token, options)

@@ -15,13 +15,14 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// Bounds the retries when other threads keep taking the gap that was found for an aligned mapping.
 const ALIGNMENT_ATTEMPTS: usize = 16;
 
-/// The `madvise` requests in use. None changes the contents of memory.
+/// The `madvise` requests in use. None changes the contents of this process's memory.
 #[derive(Clone, Copy)]
 #[repr(i32)]
 pub(crate) enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
     BasePages = libc::MADV_NOHUGEPAGE,
     Populate = libc::MADV_POPULATE_WRITE,
+    WipeOnFork = libc::MADV_WIPEONFORK,
     /// `MADV_COLLAPSE`, which the `libc` crate does not define for every C library.
     Collapse = 25,
 }
@@ -110,10 +111,14 @@ impl Mapping {
     /// Like [`advise`](Self::advise), but a kernel that lacks the request is no error: [`Advice::Populate`] came in
     /// Linux 5.14, and transparent huge pages can be configured out.
     pub(crate) fn advise_if_known(&self, advice: Advice) -> io::Result<()> {
-        match self.advise(advice) {
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
-            result => result,
-        }
+        unless_unknown(self.advise(advice))
+    }
+}
+
+pub(crate) fn unless_unknown(advised: io::Result<()>) -> io::Result<()> {
+    match advised {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+        result => result,
     }
 }
 

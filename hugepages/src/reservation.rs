@@ -3,7 +3,7 @@
 use std::io;
 use std::ptr::NonNull;
 
-use crate::mapping::{Advice, Mapping};
+use crate::mapping::{Advice, Mapping, unless_unknown};
 
 /// A private range of zeroes that may span gigabytes, for a table that must grow without moving.
 ///
@@ -26,6 +26,17 @@ impl Reservation {
         // Otherwise writing one byte could cost a whole huge page.
         mapping.advise_if_known(Advice::BasePages)?;
         Ok(Self { mapping })
+    }
+
+    /// The same, but a forked child finds zeroes in the first `wiped` bytes, which must be whole pages. Linux before
+    /// 4.14 copies them like the rest.
+    ///
+    /// # Panics
+    /// If `wiped` is more than `len`.
+    pub fn with_wiped_start(len: usize, wiped: usize) -> io::Result<Self> {
+        let reservation = Self::new(len)?;
+        unless_unknown(reservation.mapping.advise_part(Advice::WipeOnFork, 0, wiped))?;
+        Ok(reservation)
     }
 
     /// The first byte, page-aligned. The pointer is valid until the reservation is dropped.

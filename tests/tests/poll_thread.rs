@@ -7,7 +7,7 @@ use flitwire::{Atomic, Buffer, Builder, Counter, Denial, Direction, Element, End
 use flitwire::{Outcome, PeerEvent, PeerId, ReceiveOptions, Request, Rights, Route, SendOptions, Tag, Token};
 use flitwire::{Update, Verb};
 use harness::pair::Way;
-use harness::process::alone;
+use harness::process::{alone, in_fork};
 use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_outcome, message, shm, until};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -68,20 +68,12 @@ fn assert_settled(client: &mut Client) {
     assert_eq!(client.pending(), 0);
 }
 
-macro_rules! over_each_route {
-    ($($test:ident),* $(,)?) => {
-        over_each_route!(@ over_shm, shm, $($test),*);
-        over_each_route!(@ over_udp, udp, $($test),*);
-        over_each_route!(@ to_itself, own, $($test),*);
-    };
-    (@ $module:ident, $way:ident, $($test:ident),*) => {
-        mod $module {
-            $(#[test] fn $test() { super::$test(&super::Threads::new(&super::Way::$way())) })*
-        }
-    };
+fn on_threads(test: fn(&Threads), way: Way) {
+    test(&Threads::new(&way));
 }
 
 over_each_route!(
+    on_threads:
     every_length_arrives_in_the_buffer_that_was_given,
     each_client_gets_just_its_own_outcomes,
     a_short_receive_reports_truncation_and_data,
@@ -478,5 +470,35 @@ fn idle_threads_and_a_waiting_client_use_almost_no_time() {
         let micros = (used() - before).num_microseconds();
         eprintln!("five idle poll threads and a client used {micros} µs in 2 s");
         assert!(micros < 100_000);
+    });
+}
+
+#[test]
+fn a_forked_child_is_refused_and_leaves_the_thread_alone() {
+    alone(|| {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
+            let threads = Threads::new(&way);
+            let (sender, peer, mut receiver) = threads.clients();
+            receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB), Token(1)).unwrap();
+            let mut inherited = Some((threads, sender, receiver));
+            in_fork(|| {
+                let (threads, mut sender, mut receiver) = inherited.take().unwrap();
+                let outcomes = [
+                    sender.send(peer, Tag(0), "mine", Token(0)).map_err(Error::from),
+                    sender.inject(peer, Tag(0), &[]),
+                    sender.run(|_| ()),
+                    receiver.wait(PATIENCE).map(drop),
+                    receiver.take_notices(),
+                    threads.sender().client().inject(peer, Tag(0), &[]),
+                ];
+                assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Forked))), "{outcomes:?}");
+                receiver.cancel(Token(1));
+                drop((threads, sender, receiver));
+                every_length_arrives_in_the_buffer_that_was_given(&Threads::new(&way));
+            });
+            let (_threads, mut sender, mut receiver) = inherited.unwrap();
+            sender.send(peer, Tag(0), message(MIB, 1), Token(0)).unwrap();
+            assert_outcome(&next(&mut receiver), MIB, 1);
+        }
     });
 }

@@ -6,7 +6,7 @@ use flitwire::tokio::AsyncEndpoint;
 use flitwire::{Atomic, Buffer, Counter, Direction, Element, Error, Filter, Level, PeerEvent, PeerId};
 use flitwire::{Request, Rights, Route, SendOptions, Tag, Update, Verb};
 use harness::pair::Way;
-use harness::process::alone;
+use harness::process::{alone, in_fork};
 use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_filled, assert_outcome, message, shm};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -59,25 +59,15 @@ fn run(runtime: &Runtime, test: impl Future<Output = ()> + Send + 'static) {
     runtime.block_on(async { timeout(2 * PATIENCE, tokio::spawn(test)).await.expect("it hangs").unwrap() });
 }
 
-macro_rules! over_each_route {
-    ($($test:ident),* $(,)?) => {
-        over_each_route!(@ over_shm, shm, $($test),*);
-        over_each_route!(@ over_udp, udp, $($test),*);
-        over_each_route!(@ to_itself, own, $($test),*);
-    };
-    (@ $module:ident, $way:ident, $($test:ident),*) => {
-        mod $module {
-            use super::{Ends, Way, one_thread, run, two_threads};
-            $(#[test] fn $test() {
-                for runtime in [one_thread(), two_threads()] {
-                    run(&runtime, async { super::$test(Ends::new(&Way::$way())).await });
-                }
-            })*
-        }
-    };
+fn on_each_runtime<F: Future<Output = ()> + Send + 'static>(test: fn(Ends) -> F, way: Way) {
+    for runtime in [one_thread(), two_threads()] {
+        let way = way.clone();
+        run(&runtime, async move { test(Ends::new(&way)).await });
+    }
 }
 
 over_each_route!(
+    on_each_runtime:
     every_length_arrives,
     tasks_share_an_endpoint,
     accesses_notices_and_counters,
@@ -375,6 +365,56 @@ fn idle_endpoints_use_almost_no_time_and_no_thread() {
             eprintln!("five idle async endpoints used {micros} µs in 2 s");
             assert!(micros < 100_000);
             assert_eq!(threads(), threads_before);
+        });
+    });
+}
+
+#[test]
+fn a_close_that_cannot_finish_ends_with_its_linger() {
+    const LINGER: Duration = Duration::from_millis(20);
+    run(&one_thread(), async {
+        // A loaded machine is late now and then. A driver that sleeps past the linger is late every time.
+        let mut quickest = Duration::MAX;
+        for _ in 0..10 {
+            let Ends { sender, peer, receiver: _receiver } =
+                Ends::new(&Way { builder: shm().linger(LINGER), ..Way::shm() });
+            let _unmatched = sender.send(peer, Tag(0), message(MIB, 0));
+            sleep(LINGER).await;
+            let start = Instant::now();
+            assert!(matches!(sender.close().await, Err(Error::TimedOut)));
+            quickest = quickest.min(start.elapsed());
+        }
+        assert!((LINGER..10 * LINGER).contains(&quickest), "{quickest:?}");
+    });
+}
+
+#[test]
+fn a_forked_child_is_refused_and_leaves_the_task_alone() {
+    alone(|| {
+        let runtime = two_threads();
+        let ends = runtime.block_on(async { Ends::new(&Way::shm()) });
+        let pending = ends.receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB));
+        let mut inherited = Some((ends, pending));
+        in_fork(|| {
+            let (Ends { sender, peer, receiver }, pending) = inherited.take().unwrap();
+            run(&one_thread(), async move {
+                let refused = sender.send(peer, Tag(0), "mine").await;
+                assert_eq!(*refused.buffer, *b"mine");
+                let outcomes = [
+                    refused.result,
+                    pending.await.result,
+                    sender.with(|_| ()),
+                    receiver.event().await.map(drop),
+                    receiver.close().await,
+                ];
+                assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Forked))), "{outcomes:?}");
+                every_length_arrives(Ends::new(&Way::shm())).await;
+            });
+        });
+        let (Ends { sender, peer, .. }, pending) = inherited.unwrap();
+        run(&runtime, async move {
+            let (_, received) = tokio::join!(sender.send(peer, Tag(0), message(MIB, 1)), pending);
+            assert_outcome(&received, MIB, 1);
         });
     });
 }

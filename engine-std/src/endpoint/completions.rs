@@ -9,7 +9,9 @@ impl Endpoint {
     #[inline(always)]
     pub fn progress(&mut self) {
         self.tend_if_due();
-        self.engine.poll();
+        if let Ok(engine) = self.engine.own() {
+            engine.poll();
+        }
     }
 
     #[inline(always)]
@@ -21,22 +23,27 @@ impl Endpoint {
 
     #[cold]
     fn tend(&mut self) {
-        self.sleeper.rise();
-        self.engine.tend();
+        if let Ok(engine) = self.engine.own() {
+            self.sleeper.rise();
+            engine.tend();
+        }
     }
 
     /// Does all the work that is due, without waiting, and hands each completion to `take`.
     #[inline(always)]
     pub fn poll(&mut self, take: impl FnMut(Completion)) {
-        self.progress();
-        self.engine.take_completions(take);
+        self.tend_if_due();
+        if let Ok(engine) = self.engine.own() {
+            engine.poll();
+            engine.take_completions(take);
+        }
     }
 
     /// As [`poll`](Self::poll), for one queue. The other's completions stay, in order, for a read of that.
     #[inline]
     pub fn poll_queue(&mut self, queue: Queue, mut take: impl FnMut(Completion)) {
         self.progress();
-        while let Some(completion) = self.engine.next_completion_in(queue) {
+        while let Some(completion) = self.next_completion(Some(queue)) {
             take(completion);
         }
     }
@@ -44,9 +51,17 @@ impl Endpoint {
     /// The oldest completion that is waiting, in one queue or with `None` in both. It does not poll.
     #[inline(always)]
     pub fn next_completion(&mut self, queue: Option<Queue>) -> Option<Completion> {
+        let engine = self.engine.own().ok()?;
         match queue {
-            Some(queue) => self.engine.next_completion_in(queue),
-            None => self.engine.next_completion(),
+            Some(queue) => engine.next_completion_in(queue),
+            None => engine.next_completion(),
+        }
+    }
+
+    /// Has peers' writes with data wait, for a caller that moves their completions to a queue of its own.
+    pub(crate) fn hold_notices(&mut self, is_held: bool) {
+        if let Ok(engine) = self.engine.own() {
+            engine.hold_notices(is_held);
         }
     }
 
@@ -59,13 +74,13 @@ impl Endpoint {
     #[inline]
     pub fn consume(&mut self, filter: Filter, take: impl FnMut(Arrival, Body)) -> Result<(), Error> {
         self.tend_if_due();
-        Ok(self.engine.consume(filter, take)?)
+        Ok(self.engine.own()?.consume(filter, take)?)
     }
 
     /// Waits for a completion, and gives it whether its operation succeeded or not. See
     /// [`wait_until`](Self::wait_until) for how.
     pub fn wait(&mut self, timeout: Duration) -> Result<Completion, Error> {
-        self.wait_until(timeout, |endpoint| endpoint.engine.next_completion())
+        self.wait_until(timeout, |endpoint| endpoint.next_completion(None))
     }
 
     /// Adds completions to `entries`, in any [format](crate::format), until it holds at least `threshold`. They are
@@ -94,7 +109,9 @@ impl Endpoint {
 
     /// Gives a counter another value.
     pub fn set_count(&mut self, counter: Counter, count: Count) {
-        self.engine.set_count(counter, count);
+        if let Ok(engine) = self.engine.own() {
+            engine.set_count(counter, count);
+        }
     }
 
     /// Adds to a counter.

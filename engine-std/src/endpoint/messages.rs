@@ -13,7 +13,7 @@ impl Endpoint {
     /// [`Error::WouldBlock`] if it cannot go at once, as while a network connection is being made: poll and try again.
     #[inline(always)]
     pub fn inject(&mut self, peer: PeerId, label: impl Into<Label>, message: &[u8]) -> Result<(), Error> {
-        Ok(self.engine.inject(peer, label.into(), message)?)
+        Ok(self.engine.own()?.inject(peer, label.into(), message)?)
     }
 
     /// Sends a message of any length, queueing it if it cannot go at once. Its completion means that the buffer can be
@@ -26,14 +26,16 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        self.engine.send(peer, label.into(), buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.send(peer, label.into(), buffer, token).map_err(refused)
     }
 
     /// Posts a receive for one message that `filter` accepts. A longer message fills the buffer and completes with
     /// [`Failure::Truncated`](crate::Failure::Truncated).
     #[inline(always)]
     pub fn receive(&mut self, filter: Filter, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
-        self.engine.receive(filter, buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.receive(filter, buffer, token).map_err(refused)
     }
 
     /// [`inject`](Self::inject), with completion data or the promise of more.
@@ -44,7 +46,7 @@ impl Endpoint {
         message: &[u8],
         options: InjectOptions,
     ) -> Result<(), Error> {
-        Ok(self.engine.inject_with(peer, label.into(), message, options)?)
+        Ok(self.engine.own()?.inject_with(peer, label.into(), message, options)?)
     }
 
     /// Reserves `room` bytes in the ring or the frame that the message will travel in, and has `fill` write the message
@@ -62,13 +64,13 @@ impl Endpoint {
         options: InjectOptions,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Error> {
-        Ok(self.engine.inject_in_place(peer, label.into(), room, options, fill)?)
+        Ok(self.engine.own()?.inject_in_place(peer, label.into(), room, options, fill)?)
     }
 
     /// The longest message that a datagram endpoint can send to `peer`; 8 bytes less with completion data. This starts
     /// the connection, and may be less once that is made, if the peer's device takes less.
     pub fn datagram_limit(&mut self, peer: PeerId) -> Result<usize, Error> {
-        Ok(self.engine.datagram_limit(peer)?)
+        Ok(self.engine.own()?.datagram_limit(peer)?)
     }
 
     /// [`receive`](Self::receive), with options.
@@ -79,7 +81,8 @@ impl Endpoint {
         token: Token,
         options: ReceiveOptions,
     ) -> Result<(), Refused> {
-        self.engine.receive_with(filter, buffer.into(), token, options).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.receive_with(filter, buffer, token, options).map_err(refused)
     }
 
     /// [`send`](Self::send), with options in place of the endpoint's [`defaults`](crate::Builder::defaults).
@@ -91,7 +94,8 @@ impl Endpoint {
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused> {
-        self.engine.send_with(peer, label.into(), buffer.into(), token, options).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.send_with(peer, label.into(), buffer, token, options).map_err(refused)
     }
 
     /// Polls, and describes the earliest waiting message that `filter` accepts. The message stays where it is.
@@ -100,14 +104,14 @@ impl Endpoint {
     /// [`Error::PeerLost`] if there is none and the filter names a peer that is lost.
     pub fn peek(&mut self, filter: Filter) -> Result<Option<Arrival>, Error> {
         self.progress();
-        Ok(self.engine.peek(filter)?)
+        Ok(self.engine.own()?.peek(filter)?)
     }
 
     /// As [`peek`](Self::peek), but sets the message aside so that no receive can match it. Pass the claim to
     /// [`receive_claimed`](Self::receive_claimed) or [`discard`](Self::discard).
     pub fn claim(&mut self, filter: Filter) -> Result<Option<Claim>, Error> {
         self.progress();
-        Ok(self.engine.claim(filter)?)
+        Ok(self.engine.own()?.claim(filter)?)
     }
 
     /// Receives a claimed message. If this is refused, the claim still stands.
@@ -115,17 +119,18 @@ impl Endpoint {
     /// # Errors
     /// [`Error::PeerLost`] if the sender was lost before the whole message had come.
     pub fn receive_claimed(&mut self, claim: Claim, buffer: impl Into<Buffer>, token: Token) -> Result<(), Refused> {
-        self.engine.receive_claimed(claim, buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.receive_claimed(claim, buffer, token).map_err(refused)
     }
 
     /// Drops a claimed message, with no completion. To its sender it is as if it had been received.
     pub fn discard(&mut self, claim: Claim) -> Result<(), Error> {
-        Ok(self.engine.discard(claim)?)
+        Ok(self.engine.own()?.discard(claim)?)
     }
 
     /// Cancels one unmatched receive that has `token`, and gives whether there was one. It then completes with
     /// [`Failure::Cancelled`](crate::Failure::Cancelled). A receive that has been matched, or a send, goes on.
     pub fn cancel(&mut self, token: Token) -> bool {
-        self.engine.cancel(token)
+        self.engine.own().is_ok_and(|engine| engine.cancel(token))
     }
 }

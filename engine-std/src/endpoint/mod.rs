@@ -82,7 +82,7 @@ impl Endpoint {
         {
             self.check_route(locator)?;
         }
-        Ok(self.engine.insert(address)?)
+        Ok(self.engine.own()?.insert(address)?)
     }
 
     /// Finds the endpoint that [listens](Builder::listen) at `host_port` with `secret`, and makes it a peer. It polls
@@ -109,11 +109,12 @@ impl Endpoint {
             self.progress();
         };
         let peer = self.insert(&found)?;
-        self.engine.connect(peer)?;
+        self.engine.own()?.connect(peer)?;
         Ok(peer)
     }
 
     fn check_route(&self, to: Locator) -> Result<(), Error> {
+        self.engine.check()?;
         let link = self.engine.remote().ok_or(flitwire_core::Error::NoRoute)?;
         link.check_route(&to).map_err(|error| {
             if !self.engine.address().medium.is_ip() {
@@ -128,7 +129,7 @@ impl Endpoint {
     /// Forgets a peer, and the messages from it that no receive has taken. What was injected, or sent and completed,
     /// is still delivered as this endpoint polls; all other operations with the peer fail.
     pub fn remove(&mut self, peer: PeerId) -> Result<(), Error> {
-        Ok(self.engine.remove(peer)?)
+        Ok(self.engine.own()?.remove(peer)?)
     }
 
     /// How a peer is reached.
@@ -143,13 +144,14 @@ impl Endpoint {
 
     /// [`Error::PeerLost`] once polling has shown that a peer is gone. Messages that it sent can still be received.
     pub fn peer_status(&self, peer: PeerId) -> Result<(), Error> {
+        self.engine.check()?;
         Ok(self.engine.peer_status(peer)?)
     }
 
     /// The oldest news of a peer that polling has brought. Each peer's comes in order, and its loss comes only once
     /// its operations have ended. Nothing piles up in a program that never asks.
     pub fn next_event(&mut self) -> Option<PeerEvent> {
-        self.engine.next_event()
+        self.engine.own().ok()?.next_event()
     }
 }
 
@@ -166,6 +168,7 @@ impl Endpoint {
     /// Each call takes whole pages and a descriptor, until all of its buffers are dropped: allocate a pool at the start
     /// and reuse it. A peer that has been sent one of the buffers can read and write them all.
     pub fn alloc_many(&mut self, count: usize, len: usize) -> Result<Vec<Buffer>, Error> {
+        self.engine.check()?;
         self.engine.with_shm(Shm::free_unused_regions);
         let (region, buffers) = Buffer::in_region(count, len, self.settings.huge_pages)
             .map_err(Error::cannot(format_args!("allocate {count} engine buffers of {len} bytes")))?;
@@ -187,6 +190,7 @@ impl Endpoint {
 
     /// Fails, with the reason, while the network device has stalled or stopped. Its peers then only seem silent.
     pub fn device_status(&self) -> Result<(), Error> {
+        self.engine.check()?;
         let status = self.engine.remote().map_or(Ok(()), RemoteLink::status);
         status.map_err(Error::cannot("use the network device"))
     }
@@ -202,14 +206,19 @@ impl Endpoint {
     }
 
     fn settle(&mut self) -> Result<(), Error> {
-        if self.engine.is_inherited() || self.engine.settle() {
+        if self.engine.is_inherited() || self.is_settled() {
             return Ok(());
         }
         self.poll_until(self.settings.linger, |endpoint| {
             // A wake-up that was left waiting would keep the endpoint from sleeping.
             endpoint.sleeper.take_wake();
-            endpoint.engine.settle().then_some(())
+            endpoint.is_settled().then_some(())
         })
+    }
+
+    /// Whether closing now would cut no transfer short.
+    pub(crate) fn is_settled(&mut self) -> bool {
+        self.engine.own().map_or(true, |engine| engine.settle())
     }
 }
 

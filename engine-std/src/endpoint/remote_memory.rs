@@ -16,12 +16,11 @@ impl Endpoint {
     }
 
     fn open_region(&mut self, buffer: Buffer, rights: Rights, sharing: Sharing) -> Result<RemoteKey, Refused> {
+        let (engine, buffer) = self.engine.own_with(buffer)?;
         let start = buffer.as_ptr().addr();
         let (bytes, lease) = (start..start + buffer.len(), Arc::new(()));
         let key = match crate::builder::random() {
-            Ok(random) => {
-                self.engine.register_as(buffer, rights, sharing, random.derive("key", &[])).map_err(refused)?
-            }
+            Ok(random) => engine.register_as(buffer, rights, sharing, random.derive("key", &[])).map_err(refused)?,
             Err(error) => return Err(Refused { error, buffer }),
         };
         self.engine.keep(bytes, &lease);
@@ -46,7 +45,7 @@ impl Endpoint {
     /// Closes a region and gives its buffer back, or a copy if the engine allocated it. No peer's operation touches
     /// that, even one under way.
     pub fn deregister(&mut self, key: RemoteKey) -> Result<Buffer, Error> {
-        let buffer = self.engine.deregister(key)?;
+        let buffer = self.engine.own()?.deregister(key)?;
         self.leases.remove(&key);
         let was_mapped = self.engine.with_shm(|shm| shm.close_window(key)).unwrap_or(false);
         Ok(if was_mapped { Buffer::from(&*buffer) } else { buffer })
@@ -54,13 +53,13 @@ impl Endpoint {
 
     /// Fills `bytes` from one of this endpoint's own regions.
     pub fn copy_from_region(&mut self, place: Place, bytes: &mut [u8]) -> Result<(), Error> {
-        bytes.copy_from_slice(self.engine.region(place, bytes.len())?);
+        bytes.copy_from_slice(self.engine.own()?.region(place, bytes.len())?);
         Ok(())
     }
 
     /// Copies `bytes` to one of this endpoint's own regions, whatever its rights.
     pub fn copy_to_region(&mut self, place: Place, bytes: &[u8]) -> Result<(), Error> {
-        self.engine.region(place, bytes.len())?.copy_from_slice(bytes);
+        self.engine.own()?.region(place, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }
 
@@ -74,7 +73,8 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        self.engine.access(peer, Verb::Read, scope, buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.access(peer, Verb::Read, scope, buffer, token).map_err(refused)
     }
 
     /// Copies `buffer`, or the pages that it lists, to a peer's region. It completes once all the bytes are there.
@@ -86,7 +86,8 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        self.engine.access(peer, Verb::Write, scope, buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.access(peer, Verb::Write, scope, buffer, token).map_err(refused)
     }
 
     /// Updates an array of up to [`ATOMIC_LIMIT`](crate::ATOMIC_LIMIT) bytes in a peer's region.
@@ -102,7 +103,8 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        self.engine.access(peer, Verb::Atomic(atomic), place, buffer.into(), token).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.access(peer, Verb::Atomic(atomic), place, buffer, token).map_err(refused)
     }
 
     /// A read, a write or an atomic, with options in place of the endpoint's defaults. A write with
@@ -116,7 +118,8 @@ impl Endpoint {
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused> {
-        self.engine.access_with(peer, verb, scope.into(), buffer.into(), token, options).map_err(refused)
+        let (engine, buffer) = self.engine.own_with(buffer)?;
+        engine.access_with(peer, verb, scope.into(), buffer, token, options).map_err(refused)
     }
 
     /// Starts a write of at most [`INJECT_LIMIT`](Self::INJECT_LIMIT) borrowed bytes, or an atomic that fetches
@@ -132,6 +135,6 @@ impl Endpoint {
         bytes: &[u8],
         options: InjectOptions,
     ) -> Result<(), Error> {
-        Ok(self.engine.inject_access(peer, verb, place, bytes, options)?)
+        Ok(self.engine.own()?.inject_access(peer, verb, place, bytes, options)?)
     }
 }

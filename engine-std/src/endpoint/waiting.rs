@@ -42,6 +42,7 @@ impl Endpoint {
         timeout: Duration,
         mut outcome: impl FnMut(&mut Self) -> Option<T>,
     ) -> Result<T, Error> {
+        self.engine.check()?;
         let mut watch = None;
         loop {
             for _ in 0..POLLS_PER_LOOK {
@@ -72,25 +73,28 @@ impl Endpoint {
     }
 
     /// Arms the engine and the waker, and gives how long the endpoint can be left alone.
-    fn fall_asleep(&mut self) -> Duration {
+    fn fall_asleep(&mut self) -> Result<Duration, Error> {
+        let engine = self.engine.own()?;
         // The next poll has to tend the links, which disarms them.
         self.ticker.force();
-        if self.sleeper.fall_asleep() { self.engine.arm() } else { Duration::ZERO }
+        Ok(if self.sleeper.fall_asleep() { engine.arm() } else { Duration::ZERO })
     }
 
     fn sleep(&mut self, longest: Duration) -> Result<(), Error> {
-        let rest = self.fall_asleep().min(longest);
+        let rest = self.fall_asleep()?.min(longest);
         self.sleeper.sleep(Sources::of(&self.engine), rest).map_err(Error::cannot("sleep"))
     }
 
     /// A handle by which any thread can end this endpoint's wait.
     pub fn waker(&mut self) -> Result<Waker, Error> {
+        self.engine.check()?;
         self.sleeper.waker().map_err(Error::cannot("make a waker"))
     }
 
     /// One descriptor for `epoll` or `poll` that covers every device, timer and waker of this endpoint. It means
     /// something only after [`arm`](Self::arm) has given true, and stays the same for as long as the endpoint lives.
     pub fn descriptor(&mut self) -> Result<BorrowedFd<'_>, Error> {
+        self.engine.check()?;
         self.sleeper.descriptor().map_err(Error::cannot("make the endpoint's descriptor"))
     }
 
@@ -99,10 +103,15 @@ impl Endpoint {
     ///
     /// Call it last before blocking, since any other call on the endpoint may undo it.
     pub fn arm(&mut self) -> Result<bool, Error> {
-        if self.engine.has_completion() || self.sleeper.take_wake() {
+        self.arm_for(Duration::MAX)
+    }
+
+    /// The same, and the descriptor is readable after `longest` at the latest.
+    pub(crate) fn arm_for(&mut self, longest: Duration) -> Result<bool, Error> {
+        if self.engine.own()?.has_completion() || self.sleeper.take_wake() {
             return Ok(false);
         }
-        let rest = self.fall_asleep();
+        let rest = self.fall_asleep()?.min(longest);
         self.sleeper.arm(Sources::of(&self.engine), rest).map_err(Error::cannot("arm the endpoint's descriptor"))
     }
 }

@@ -16,6 +16,7 @@ mod worker;
 
 pub use client::Client;
 
+use crate::fork::Marked;
 use crate::settings::Settings;
 use crate::{Address, Endpoint, Error, NotStarted};
 use bell::{Bell, Fencing};
@@ -23,7 +24,7 @@ use core_affinity::CoreId;
 use lane::Lane;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::{fmt, mem, panic, process};
+use std::{fmt, mem, panic};
 use worker::Worker;
 
 const DEFAULT_CAPACITY: usize = 256;
@@ -58,13 +59,16 @@ pub struct PollThread {
     bell: Arc<Bell>,
     address: Address,
     settings: Settings,
-    process: u32,
+    /// It is raised until the thread ends.
+    mark: Arc<Marked<()>>,
 }
 
 struct Running {
     thread: JoinHandle<Option<Box<Endpoint>>>,
     newcomers: mpsc::Sender<Lane>,
 }
+
+type Handover = mpsc::Sender<Box<Endpoint>>;
 
 impl PollThread {
     /// Moves `endpoint` to a new thread.
@@ -75,10 +79,10 @@ impl PollThread {
         let mut endpoint = Box::new(endpoint);
         let bell = Arc::new(Bell::new(Fencing::cheapest()));
         match Self::spawn(&mut endpoint, core, Arc::clone(&bell)) {
-            Ok((running, handover)) => {
+            Ok((running, mark, handover)) => {
                 let (address, settings) = (endpoint.address(), endpoint.settings.clone());
                 handover.send(endpoint).expect("the thread is waiting for its endpoint");
-                Ok(Self { running: Some(running), bell, address, settings, process: process::id() })
+                Ok(Self { running: Some(running), bell, address, settings, mark })
             }
             Err(error) => Err(NotStarted { error, endpoint }),
         }
@@ -89,20 +93,21 @@ impl PollThread {
         endpoint: &mut Endpoint,
         core: Core,
         bell: Arc<Bell>,
-    ) -> Result<(Running, mpsc::Sender<Box<Endpoint>>), Error> {
-        let waker = endpoint.waker()?;
+    ) -> Result<(Running, Arc<Marked<()>>, Handover), Error> {
+        let (waker, mark) = (endpoint.waker()?, Arc::new(Marked::new(())?));
+        let workers_mark = Arc::clone(&mark);
         let ((newcomers, lanes), (placed, placement)) = (mpsc::channel(), mpsc::channel());
         let (handover, arrival) = mpsc::channel::<Box<Endpoint>>();
         let body = move || {
             placed.send(core.move_to()).ok()?;
             let mut endpoint = arrival.recv().ok()?;
-            Worker::new(lanes, bell, waker).run(&mut endpoint);
+            Worker::new(lanes, bell, waker, workers_mark).run(&mut endpoint);
             Some(endpoint)
         };
         let thread = thread::Builder::new().name("flitwire-poll".into()).spawn(body);
         let thread = thread.map_err(Error::cannot("start the poll thread"))?;
         placement.recv().map_err(|_| Error::Stopped)??;
-        Ok((Running { thread, newcomers }, handover))
+        Ok((Running { thread, newcomers }, mark, handover))
     }
 
     /// The endpoint's [`address`](Endpoint::address).
@@ -125,9 +130,9 @@ impl PollThread {
     }
 
     fn admit(&self, capacity: usize) -> Client {
-        let (client, lane) = Client::new(capacity, Arc::clone(&self.bell), &self.settings);
+        let (client, lane) = Client::new(capacity, Arc::clone(&self.bell), Arc::clone(&self.mark), &self.settings);
         // A lane that finds no thread is dropped, which tells its client so.
-        if let Some(running) = self.running.as_ref().filter(|_| self.process == process::id()) {
+        if let Some(running) = self.running.as_ref().filter(|_| !self.mark.is_inherited()) {
             _ = running.newcomers.send(lane);
             self.bell.ring();
         }
@@ -150,7 +155,7 @@ impl PollThread {
 
     fn join(&mut self) -> Option<thread::Result<Option<Box<Endpoint>>>> {
         let running = self.running.take()?;
-        if self.process != process::id() {
+        if self.mark.is_inherited() {
             mem::forget(running);
             return None;
         }

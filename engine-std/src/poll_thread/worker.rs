@@ -3,6 +3,7 @@
 use super::bell::{Bell, Sleeper};
 use super::lane::Lane;
 use super::switchboard::Switchboard;
+use crate::fork::Marked;
 use crate::{Endpoint, Error, Waker};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
@@ -19,11 +20,12 @@ pub(super) struct Worker {
     is_stopping: bool,
     bell: Arc<Bell>,
     waker: Waker,
+    mark: Arc<Marked<()>>,
 }
 
 impl Worker {
-    pub fn new(newcomers: Receiver<Lane>, bell: Arc<Bell>, waker: Waker) -> Self {
-        Self { switchboard: Switchboard::new(), newcomers, is_stopping: false, bell, waker }
+    pub fn new(newcomers: Receiver<Lane>, bell: Arc<Bell>, waker: Waker, mark: Arc<Marked<()>>) -> Self {
+        Self { switchboard: Switchboard::new(), newcomers, is_stopping: false, bell, waker, mark }
     }
 
     pub fn run(mut self, endpoint: &mut Endpoint) {
@@ -42,7 +44,7 @@ impl Worker {
             }
         }
         self.finish(endpoint);
-        endpoint.engine.hold_notices(false);
+        endpoint.hold_notices(false);
     }
 
     #[inline(never)]
@@ -95,5 +97,12 @@ impl Worker {
         };
         while let Err(Error::Woken) = endpoint.wait_until(linger.saturating_sub(start.elapsed()), &mut is_done) {}
         _ = endpoint.wait_until(Duration::ZERO, |_| None::<()>);
+    }
+}
+
+/// The lanes are dropped after this, however the thread ends, so no client's is closed while the mark is raised.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.mark.lower();
     }
 }

@@ -26,6 +26,6 @@ impl Notices {
     /// Has peers' writes wait while as many lie unread as the endpoint itself would hold.
     pub fn regulate(&self, endpoint: &mut Endpoint) {
         let is_full = self.0.len() >= endpoint.settings.limits.operations;
-        endpoint.engine.hold_notices(is_full);
+        endpoint.hold_notices(is_full);
     }
 }

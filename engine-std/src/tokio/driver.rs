@@ -1,6 +1,7 @@
 //! The task that polls the endpoint, and the lock that it shares with the handles.
 
 use super::state::{Pace, State};
+use crate::fork::Marked;
 use crate::sharing::lock;
 use crate::{Endpoint, Error};
 use std::future::poll_fn;
@@ -20,15 +21,22 @@ pub(super) struct Shared {
     /// Ends the driver's sleep.
     nudge: Notify,
     is_abandoned: AtomicBool,
+    mark: Marked<()>,
 }
 
 impl Shared {
-    pub fn new(state: State) -> Self {
-        Self { state: Mutex::new(state), nudge: Notify::new(), is_abandoned: AtomicBool::new(false) }
+    pub fn new(state: State, mark: Marked<()>) -> Self {
+        Self { state: Mutex::new(state), nudge: Notify::new(), is_abandoned: AtomicBool::new(false), mark }
+    }
+
+    /// [`Error::Forked`] in a forked child, where the lock may be held for good.
+    pub fn check(&self) -> Result<(), Error> {
+        self.mark.check()
     }
 
     /// Runs `work` under the lock. Tasks are woken after it, since a waker may run any code.
-    pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+    pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Error> {
+        self.check()?;
         let mut state = lock(&self.state);
         let was_armed = state.is_armed;
         let outcome = work(&mut state);
@@ -38,45 +46,50 @@ impl Shared {
             self.nudge.notify_one();
         }
         due.into_iter().for_each(Waker::wake);
-        outcome
+        Ok(outcome)
     }
 
     /// The last handle has gone. This takes no lock, since a buffer that is dropped under it may have held that handle.
     pub fn abandon(&self) {
-        self.is_abandoned.store(true, Relaxed);
-        self.nudge.notify_one();
+        if !self.mark.is_inherited() {
+            self.is_abandoned.store(true, Relaxed);
+            self.nudge.notify_one();
+        }
     }
 }
 
 pub(super) struct Driver {
     shared: Arc<Shared>,
-    descriptor: AsyncFd<OwnedFd>,
+    descriptor: Marked<AsyncFd<OwnedFd>>,
 }
 
 impl Driver {
-    /// Has the current runtime watch a copy of the endpoint's descriptor.
-    pub fn register(endpoint: &mut Endpoint) -> Result<AsyncFd<OwnedFd>, Error> {
+    /// Has the current runtime watch a copy of the endpoint's descriptor. A forked child that dropped it would take it out
+    /// of the epoll set that it shares with its parent.
+    pub fn register(endpoint: &mut Endpoint) -> Result<Marked<AsyncFd<OwnedFd>>, Error> {
         tokio::runtime::Handle::try_current().map_err(|error| Error::Invalid(error.to_string().into()))?;
         let copy = endpoint.descriptor()?.try_clone_to_owned();
         #[allow(unsafe_code)]
         // SAFETY: an `OwnedFd` stays open, on the same file, for as long as the `AsyncFd` owns it.
         let watched = copy.and_then(|copy| Ok(unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }?));
-        watched.map_err(Error::cannot("give the endpoint's descriptor to the runtime"))
+        Marked::new(watched.map_err(Error::cannot("give the endpoint's descriptor to the runtime"))?)
     }
 
-    pub fn new(shared: Arc<Shared>, descriptor: AsyncFd<OwnedFd>) -> Self {
+    pub fn new(shared: Arc<Shared>, descriptor: Marked<AsyncFd<OwnedFd>>) -> Self {
         Self { shared, descriptor }
     }
 
     pub async fn run(self) {
         loop {
             if self.shared.is_abandoned.load(Relaxed) {
-                self.shared.with(State::begin_closing);
+                _ = self.shared.with(State::begin_closing);
             }
-            match self.shared.with(State::turn) {
+            match self.shared.with(State::turn).unwrap_or(Pace::Closed) {
                 // Every other task that is ready runs, and the runtime's I/O and timers are served, between two polls.
                 Pace::Busy => tokio::task::yield_now().await,
-                Pace::Armed if self.sleep().await.is_ok() => lock(&self.shared.state).is_armed = false,
+                Pace::Armed if self.sleep().await.is_ok() && self.shared.check().is_ok() => {
+                    lock(&self.shared.state).is_armed = false
+                }
                 Pace::Armed | Pace::Closed => return,
             }
         }
@@ -97,6 +110,6 @@ impl Driver {
 /// However the task ends, no future is left waiting for it.
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.shared.with(State::close_now);
+        _ = self.shared.with(State::close_now);
     }
 }

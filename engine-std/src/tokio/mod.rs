@@ -13,6 +13,7 @@ mod watch;
 
 pub use operation::{Messages, Operation};
 
+use crate::fork::Marked;
 use crate::{Address, Atomic, Buffer, Count, Counter, Endpoint, Error, Filter, Label, NotStarted, Outcome, PeerEvent};
 use crate::{PeerId, Place, ReceiveOptions, Request, Scope, Verb};
 use driver::{Driver, Shared};
@@ -50,11 +51,12 @@ impl AsyncEndpoint {
     /// # Panics
     /// If the runtime was built without `enable_io`.
     pub fn new(mut endpoint: Endpoint) -> Result<Self, NotStarted> {
-        let descriptor = match Driver::register(&mut endpoint) {
-            Ok(descriptor) => descriptor,
+        let parts = Driver::register(&mut endpoint).and_then(|descriptor| Ok((descriptor, Marked::new(())?)));
+        let (descriptor, mark) = match parts {
+            Ok(parts) => parts,
             Err(error) => return Err(NotStarted { error, endpoint: Box::new(endpoint) }),
         };
-        let (address, shared) = (endpoint.address(), Arc::new(Shared::new(State::new(endpoint))));
+        let (address, shared) = (endpoint.address(), Arc::new(Shared::new(State::new(endpoint), mark)));
         ::tokio::spawn(Driver::new(Arc::clone(&shared), descriptor).run());
         Ok(Self(Arc::new(Handle { shared, address })))
     }
@@ -76,14 +78,14 @@ impl AsyncEndpoint {
     pub fn with<T>(&self, work: impl FnOnce(&mut Endpoint) -> T) -> Result<T, Error> {
         // Tasks still have to be woken after a panic.
         let guarded = |endpoint: &mut Endpoint| panic::catch_unwind(AssertUnwindSafe(|| work(endpoint)));
-        let outcome = self.shared().with(|state| state.use_endpoint(guarded))?;
+        let outcome = self.shared().with(|state| state.use_endpoint(guarded))??;
         Ok(outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)))
     }
 
     /// Takes the oldest message that was matched by a receive whose future was dropped, and that no later receive has
     /// taken. It works after the endpoint has closed, too.
     pub fn take_kept(&self) -> Option<Outcome> {
-        self.shared().with(|state| state.table.kept.take_oldest())
+        self.shared().with(|state| state.table.kept.take_oldest()).ok()?
     }
 
     /// Closes the endpoint for every handle, as [`Endpoint::close`] does, without blocking the runtime.
@@ -91,8 +93,8 @@ impl AsyncEndpoint {
     /// Unmatched receives are cancelled. New operations, and those that outlast `linger`, end with [`Error::Stopped`].
     /// Once this has been polled the closing goes on, even if it is dropped.
     pub async fn close(&self) -> Result<(), Error> {
-        self.shared().with(State::begin_closing);
-        Watch::new(self.shared(), Condition::Closed).until(|state| state.closed().cloned()).await
+        self.shared().with(State::begin_closing)?;
+        Watch::new(self.shared(), Condition::Closed)?.until(|state| state.closed().cloned()).await
     }
 
     fn shared(&self) -> &Shared {
@@ -144,18 +146,18 @@ impl AsyncEndpoint {
 impl AsyncEndpoint {
     /// The next news of a peer. Each event goes to one caller.
     pub async fn event(&self) -> Result<PeerEvent, Error> {
-        Watch::new(self.shared(), Condition::Event).while_open(|state| state.take_event().map(Ok)).await
+        Watch::new(self.shared(), Condition::Event)?.while_open(|state| state.take_event().map(Ok)).await
     }
 
     /// The next completion that belongs to no future: a peer's write with data, or the end of an operation that was
     /// started on the endpoint itself. Each goes to one caller.
     pub async fn notice(&self) -> Result<Outcome, Error> {
-        Watch::new(self.shared(), Condition::Notice).while_open(|state| state.take_notice().map(Ok)).await
+        Watch::new(self.shared(), Condition::Notice)?.while_open(|state| state.take_notice().map(Ok)).await
     }
 
     /// As [`Endpoint::wait_count`].
     pub async fn wait_count(&self, counter: Counter, threshold: u64) -> Result<Count, Error> {
-        let watch = Watch::new(self.shared(), Condition::Count(counter, threshold));
+        let watch = Watch::new(self.shared(), Condition::Count(counter, threshold))?;
         watch.while_open(|state| state.reached(counter, threshold)).await
     }
 }

@@ -1,11 +1,13 @@
 //! The futures of operations. They hold no memory that the endpoint uses, only a place in its table.
 
 use super::AsyncEndpoint;
-use crate::{Buffer, Outcome, Request, Token};
-use std::fmt;
+use super::table::Table;
+use crate::sharing::Subject;
+use crate::{Buffer, Endpoint, Outcome, Request, Token};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 use tokio::task::coop;
 
 /// An operation that has been started. It gives its [`Outcome`], with its buffer, whether it succeeded or not.
@@ -22,12 +24,16 @@ pub struct Operation {
     endpoint: AsyncEndpoint,
     /// `None` after its last outcome.
     token: Option<Token>,
+    /// A forked child cannot use the table, and makes the outcome from these.
+    subject: Subject,
+    refused: Buffer,
 }
 
 impl Operation {
-    pub(super) fn start(endpoint: &AsyncEndpoint, request: Request, buffer: Buffer) -> Self {
-        let token = endpoint.shared().with(|state| state.use_table(|table, open| table.start(open, request, buffer)));
-        Self { endpoint: endpoint.clone(), token: Some(token) }
+    pub(super) fn start(endpoint: &AsyncEndpoint, request: Request, mut buffer: Buffer) -> Self {
+        let start = |table: &mut Table, open: Option<&mut Endpoint>| table.start(open, request, mem::take(&mut buffer));
+        let token = endpoint.shared().with(|state| state.use_table(start)).unwrap_or(Token(0));
+        Self { endpoint: endpoint.clone(), token: Some(token), subject: Subject::of(&request), refused: buffer }
     }
 
     /// Cancels it if it is a receive that nothing has matched. Awaiting it then gives the buffer back, with
@@ -42,7 +48,10 @@ impl Operation {
         let Some(token) = self.token else { return Poll::Ready(None) };
         // A task whose operations all end at once must still give way now and then.
         let budget = ready!(coop::poll_proceed(context));
-        let outcome = ready!(self.endpoint.shared().with(|state| state.table.poll(token, context.waker())));
+        let outcome = match self.endpoint.shared().with(|state| state.table.poll(token, context.waker())) {
+            Ok(outcome) => ready!(outcome),
+            Err(error) => self.subject.failed(Token(0), mem::take(&mut self.refused), error),
+        };
         budget.made_progress();
         self.token.take_if(|_| !outcome.has_more);
         Poll::Ready(Some(outcome))
@@ -60,7 +69,7 @@ impl Future for Operation {
 impl Drop for Operation {
     fn drop(&mut self) {
         if let Some(token) = self.token {
-            self.endpoint.shared().with(|state| state.use_table(|table, open| table.abandon(open, token)));
+            _ = self.endpoint.shared().with(|state| state.use_table(|table, open| table.abandon(open, token)));
         }
     }
 }

@@ -22,6 +22,13 @@ enum Phase {
     Closed(Result<(), Error>),
 }
 
+impl Phase {
+    fn linger_left(&self, endpoint: &Endpoint) -> Option<Duration> {
+        let Self::Closing { since } = self else { return None };
+        Some(endpoint.settings.linger.saturating_sub(since.elapsed()))
+    }
+}
+
 pub(super) struct State {
     /// `None` once it is closed.
     endpoint: Option<Box<Endpoint>>,
@@ -86,8 +93,8 @@ impl State {
     pub fn turn(&mut self) -> Pace {
         let Some(endpoint) = &mut self.endpoint else { return Pace::Closed };
         endpoint.progress();
-        if let Phase::Closing { since } = self.phase
-            && (endpoint.engine.settle() || since.elapsed() >= endpoint.settings.linger)
+        if let Some(left) = self.phase.linger_left(endpoint)
+            && (endpoint.is_settled() || left.is_zero())
         {
             endpoint.settings.linger = Duration::ZERO;
             return Pace::Closed;
@@ -103,8 +110,10 @@ impl State {
         if mem::replace(&mut self.pulse, pulse) != pulse {
             self.idle_since = now;
         }
+        let is_idle = now - self.idle_since >= endpoint.settings.yield_after;
+        let longest = self.phase.linger_left(endpoint).unwrap_or(Duration::MAX);
         // An endpoint that cannot be armed still works by being polled.
-        self.is_armed = now - self.idle_since >= endpoint.settings.yield_after && endpoint.arm().unwrap_or(false);
+        self.is_armed = is_idle && endpoint.arm_for(longest).unwrap_or(false);
         if self.is_armed { Pace::Armed } else { Pace::Busy }
     }
 

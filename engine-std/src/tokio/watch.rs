@@ -22,19 +22,19 @@ pub(super) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(shared: &'a Shared, condition: Condition) -> Self {
-        Self { shared, place: shared.with(|state| state.watches.insert((condition, None))) }
+    pub fn new(shared: &'a Shared, condition: Condition) -> Result<Self, Error> {
+        Ok(Self { shared, place: shared.with(|state| state.watches.insert((condition, None)))? })
     }
 
     /// Waits until `take` gives something, as it does while the condition holds. Only the poll that returns takes it.
-    pub async fn until<T>(self, mut take: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub async fn until<T>(self, mut take: impl FnMut(&mut State) -> Option<Result<T, Error>>) -> Result<T, Error> {
         poll_fn(|context| {
             let budget = ready!(coop::poll_proceed(context));
             let taken = self.shared.with(|state| {
                 let taken = take(state);
                 state.watches[self.place].1 = taken.is_none().then(|| context.waker().clone());
                 taken
-            });
+            })?;
             taken.inspect(|_| budget.made_progress()).map_or(Poll::Pending, Poll::Ready)
         })
         .await
@@ -48,6 +48,6 @@ impl<'a> Watch<'a> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        self.shared.with(|state| state.watches.remove(self.place));
+        _ = self.shared.with(|state| state.watches.remove(self.place));
     }
 }

@@ -5,6 +5,8 @@ pub mod hosts;
 pub mod pair;
 pub mod process;
 pub mod rdma;
+mod routes;
+pub mod seccomp;
 pub mod simulated;
 pub mod traffic;
 pub mod xdp;

@@ -2,10 +2,13 @@
 
 use super::traffic::PATIENCE;
 use flitwire::{Endpoint, PeerId};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid};
 use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::panic::{self, AssertUnwindSafe};
 use std::process::{self, Command, Stdio};
 use std::{env, fs, io, thread};
 
@@ -52,6 +55,29 @@ pub fn in_child(body: impl FnOnce(&str, &mut Line)) {
 pub fn alone(body: impl FnOnce()) {
     in_child(|_, _| body());
     Child::start("alone").finish();
+}
+
+/// Runs `body` in a forked child, which then exits. It is for a test that runs [`alone`].
+#[allow(unsafe_code)]
+pub fn fork(body: impl FnOnce()) -> Pid {
+    // SAFETY: the C library keeps its allocator usable, and `body` takes no other lock that a thread might hold.
+    match unsafe { nix::unistd::fork() }.unwrap() {
+        ForkResult::Parent { child } => child,
+        ForkResult::Child => {
+            // A child that hangs does not outlive its test.
+            nix::unistd::alarm::set(2 * PATIENCE.as_secs() as u32);
+            let has_failed = panic::catch_unwind(AssertUnwindSafe(body)).is_err();
+            // SAFETY: it takes no pointer and does not return.
+            unsafe { libc::_exit(has_failed.into()) }
+        }
+    }
+}
+
+/// The same, and waits until it has succeeded.
+#[track_caller]
+pub fn in_fork(body: impl FnOnce()) {
+    let child = fork(body);
+    assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
 }
 
 /// A child, which is killed when this is dropped.

@@ -8,6 +8,7 @@ use super::lane::Lane;
 use super::ledger::{Ledger, Report};
 use super::protocol::Ticket;
 use super::protocol::{Command, CommandSender, LongCommand, Payload, ReplyReceiver, SHORT, ShortCommand, Status};
+use crate::fork::Marked;
 use crate::settings::Settings;
 use crate::sharing::{Subject, lock};
 use crate::{Buffer, Endpoint, Error, Filter, Label, Limit, Outcome, PeerId, ReceiveOptions, Refused, Request};
@@ -30,6 +31,8 @@ pub struct Client {
     ledger: Ledger,
     status: Arc<Status>,
     thread_bell: Arc<Bell>,
+    /// While it is raised the thread is running, and in this process.
+    thread_mark: Arc<Marked<()>>,
     /// The outcomes that had not been taken when the thread stopped.
     last_outcomes: VecDeque<Outcome>,
     defaults: SendOptions,
@@ -39,7 +42,12 @@ pub struct Client {
 
 /// Starting operations.
 impl Client {
-    pub(super) fn new(capacity: usize, thread_bell: Arc<Bell>, settings: &Settings) -> (Self, Lane) {
+    pub(super) fn new(
+        capacity: usize,
+        thread_bell: Arc<Bell>,
+        thread_mark: Arc<Marked<()>>,
+        settings: &Settings,
+    ) -> (Self, Lane) {
         let ((commands, lane_commands), (lane_replies, replies)) = (channel(capacity), channel(capacity));
         let status = Arc::new(Status {
             bell: Bell::new(thread_bell.fencing),
@@ -51,7 +59,18 @@ impl Client {
         let (ledger, last_outcomes) = (Ledger::new(capacity), VecDeque::new());
         let Settings { defaults, yield_after, sleep_after, .. } = *settings;
         (
-            Self { commands, replies, ledger, status, thread_bell, last_outcomes, defaults, yield_after, sleep_after },
+            Self {
+                commands,
+                replies,
+                ledger,
+                status,
+                thread_bell,
+                thread_mark,
+                last_outcomes,
+                defaults,
+                yield_after,
+                sleep_after,
+            },
             lane,
         )
     }
@@ -164,7 +183,7 @@ impl Client {
     #[inline(always)]
     fn reserve(&mut self) -> Result<Ticket, Error> {
         if self.is_closed() {
-            return Err(Error::Stopped);
+            return Err(self.why_closed());
         }
         if self.commands.has_room()
             && let Some(ticket) = self.ledger.take_ticket()
@@ -190,12 +209,17 @@ impl Client {
             }
             thread::yield_now();
         }
-        Err(Error::Stopped)
+        Err(self.why_closed())
     }
 
     #[inline(always)]
     fn is_closed(&self) -> bool {
-        self.status.is_closed.load(Acquire)
+        !self.thread_mark.is_raised() && (self.thread_mark.check().is_err() || self.status.is_closed.load(Acquire))
+    }
+
+    #[cold]
+    fn why_closed(&self) -> Error {
+        self.thread_mark.check().err().unwrap_or(Error::Stopped)
     }
 }
 
@@ -221,6 +245,8 @@ impl Client {
 
     #[cold]
     fn next_after_close(&mut self) -> Option<Outcome> {
+        // A lock that the thread held at the fork is never released in the child.
+        self.thread_mark.check().ok()?;
         if let Some(remains) = lock(&self.status.remains).take() {
             self.last_outcomes = self.ledger.close(&mut self.replies, remains);
         }
@@ -230,8 +256,10 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.status.has_client_left.store(true, Release);
-        self.thread_bell.ring();
+        if !self.thread_mark.is_inherited() {
+            self.status.has_client_left.store(true, Release);
+            self.thread_bell.ring();
+        }
     }
 }
 

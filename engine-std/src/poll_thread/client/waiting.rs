@@ -90,7 +90,7 @@ impl Client {
                 }
             }
             if was_closed {
-                break Err(Error::Stopped);
+                break Err(self.why_closed());
             }
             if self.pause(start.get_or_insert_with(Instant::now).elapsed(), timeout, &mut rest).is_break() {
                 break Err(Error::TimedOut);
