@@ -40,8 +40,8 @@ static void each_operation(const Window *window, MPI_Datatype type, const char *
         write_numbers(right, count, type, rank + i);
         if (operations[i] == MPI_REPLACE) memcpy(right, operand, size);
         else MPI_Reduce_local(operand, right, count, type, operations[i]);
-        if (memcmp(window->bytes + 2 * i * size, right, size) != 0) fail("accumulate %d left the wrong values", i);
-        if (memcmp(window->bytes + (2 * i + 1) * size, right, size) != 0) fail("get_accumulate %d left the wrong values", i);
+        if (memcmp(window->bytes + 2 * i * size, right, size) != 0) fail("accumulate %d went wrong", i);
+        if (memcmp(window->bytes + (2 * i + 1) * size, right, size) != 0) fail("get_accumulate %d went wrong", i);
     }
     free(operand);
     free(right);
@@ -119,8 +119,8 @@ static void each_ticket_is_taken_once(const Window *window, const char *name, in
     int64_t *counter = (int64_t *)window->bytes;
     *counter = 0;
     begin("one counter, by %s: %s window", name, FLAVOURS[window->flavour]);
-    int total = ranks * TURNS, *takers = calloc(total, sizeof *takers);
-    for (int turn = 0; turn < TURNS; turn++) {
+    int turns = 1 + 60 / ranks, total = ranks * turns, *takers = calloc(total, sizeof *takers);
+    for (int turn = 0; turn < turns; turn++) {
         int64_t ticket = take(window);
         CHECK(ticket >= 0 && ticket < total);
         takers[ticket]++;

@@ -18,7 +18,8 @@ static void messages_pass_over_cancelled_receives(void) {
     Send sends[COUNT];
     for (int i = 0; i < 2 * COUNT; i++) {
         in[i] = incoming(SIZE);
-        MPI_Irecv(in[i], SIZE, MPI_BYTE, i % 3 ? previous : MPI_ANY_SOURCE, i % 5 ? 0 : MPI_ANY_TAG, WORLD, &receives[i]);
+        MPI_Irecv(in[i], SIZE, MPI_BYTE, i % 3 ? previous : MPI_ANY_SOURCE, i % 5 ? 0 : MPI_ANY_TAG, WORLD,
+                  &receives[i]);
     }
     for (int i = 0; i < COUNT; i++) CHECK(cancel(&receives[2 * i]));
     MPI_Barrier(WORLD);

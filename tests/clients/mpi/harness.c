@@ -28,7 +28,8 @@ void begin(const char *format, ...) {
     vsnprintf(current_case, sizeof current_case, format, arguments);
     va_end(arguments);
     cases_begun++;
-    snprintf(time_out_report, sizeof time_out_report, "TIMED OUT on rank %d of %d, in '%s'\n", rank, ranks, current_case);
+    snprintf(time_out_report, sizeof time_out_report, "TIMED OUT on rank %d of %d, in '%s'\n", rank, ranks,
+             current_case);
     signal(SIGALRM, time_out);
     alarm(SECONDS_FOR_A_CASE);
 }
