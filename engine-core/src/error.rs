@@ -44,10 +44,12 @@ pub enum Mistake {
     InjectedFetch,
     #[error("of the accesses to remote memory, only a write can carry completion data")]
     Data,
-    #[error("a region, an atomic and a multi-receive need a buffer that is in one piece")]
+    #[error("a region and a multi-receive need a buffer that is in one piece")]
     Scattered,
-    #[error("a buffer that can only be packed cannot take a receive or a read")]
+    #[error("a buffer that can only be packed cannot take a receive, a read or an atomic that fetches")]
     SendOnly,
+    #[error("an open region already has that key")]
+    KeyTaken,
     #[error("a stride's blocks must not overlap, or reach past the end of its buffer")]
     Stride,
     #[error("a page list is whole entries in one piece, for a read or a write")]

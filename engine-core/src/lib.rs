@@ -41,5 +41,5 @@ pub use link::Statistics;
 pub use memory::Arena;
 pub use options::{InjectOptions, Level, ReceiveOptions, SendOptions, Service};
 pub use peers::{PeerId, Route};
-pub use regions::{Place, REGION_LIMIT, RemoteKey, Rights, Sharing};
+pub use regions::{Keying, Place, REGION_LIMIT, RegionOptions, RemoteKey, Rights, Sharing};
 pub use transfer::{Arrival, Body, Claim, Page, Paging, PeerEvent, Scope, Verb};

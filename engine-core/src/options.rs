@@ -75,6 +75,12 @@ impl SendOptions {
         Self { is_silent: false, ..self }
     }
 
+    /// Whether the express path can follow them.
+    #[inline(always)]
+    pub(crate) fn is_express(self) -> bool {
+        self.level == Level::Reusable && !self.is_silent
+    }
+
     #[inline(always)]
     pub(crate) fn report(self) -> Report {
         Report::unless(self.is_silent)

@@ -1,10 +1,10 @@
 //! Memory that peers may read and write, and the one check that every access to it passes.
 
 use crate::memory::page_copy::LEAST_COLD;
-use crate::memory::{Arena, Slab};
+use crate::memory::{Arena, Index, Key, Slab, Table};
 use crate::{Buffer, Denial, Error, Limit, Mistake, Refused};
 
-/// The low bits of a key are the region's place in the table, and the rest are random.
+/// The low bits of a key that the engine makes are the region's place in the table, and the rest are random.
 const INDEX_BITS: u32 = 20;
 /// How many regions an engine can have at once.
 pub const REGION_LIMIT: usize = 1 << INDEX_BITS;
@@ -54,8 +54,32 @@ impl Rights {
 pub enum Sharing {
     /// Only this engine.
     Private,
+    /// Also other engines in this process.
+    Threads,
     /// Also the peers that the link [lends](crate::link::Link::lend) it to.
     Mapped,
+}
+
+/// How a region gets its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keying {
+    /// The engine makes one from this number, which peers must not be able to guess.
+    Random(u64),
+    /// It is this one.
+    Chosen(RemoteKey),
+}
+
+/// How a region is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegionOptions {
+    /// What peers may do.
+    pub rights: Rights,
+    /// Who else touches its bytes.
+    pub sharing: Sharing,
+    /// How it gets its key.
+    pub keying: Keying,
+    /// The offset by which its first byte is known. It has to be zero for a mapped region.
+    pub base: u64,
 }
 
 /// `length` of a region's `bytes`, from `offset` on.
@@ -69,6 +93,7 @@ struct Region<B> {
     key: RemoteKey,
     rights: Rights,
     sharing: Sharing,
+    base: u64,
     /// How many of this side's page lists, and of its device's copies, are using it.
     pins: u32,
     buffer: B,
@@ -76,41 +101,58 @@ struct Region<B> {
 
 pub(crate) struct Regions<'m, B> {
     regions: Slab<'m, Region<B>>,
+    /// The places of those whose keys were chosen.
+    chosen: Table<'m, Index>,
 }
 
 impl<'m, B: Buffer> Regions<'m, B> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
-        Self { regions: Slab::new(arena, capacity.min(REGION_LIMIT)) }
+        let capacity = capacity.min(REGION_LIMIT);
+        Self { regions: Slab::new(arena, capacity), chosen: Table::new(arena, capacity) }
     }
 
-    pub fn add(
-        &mut self,
-        mut buffer: B,
-        rights: Rights,
-        sharing: Sharing,
-        random: u64,
-    ) -> Result<RemoteKey, Refused<B>> {
+    pub fn add(&mut self, mut buffer: B, options: RegionOptions) -> Result<RemoteKey, Refused<B>> {
+        let RegionOptions { rights, sharing, keying, base } = options;
         if buffer.layout().is_some() {
             return Err(Refused { error: Error::Invalid(Mistake::Scattered), buffer });
+        }
+        if matches!(keying, Keying::Chosen(key) if self.place_of(key).is_ok()) {
+            return Err(Refused { error: Error::Invalid(Mistake::KeyTaken), buffer });
         }
         if self.regions.is_full() {
             return Err(Refused { error: Error::LimitReached(Limit::Regions), buffer });
         }
-        let index = self.regions.insert(Region { key: RemoteKey(0), rights, sharing, pins: 0, buffer });
-        self.regions[index].key = RemoteKey(random << INDEX_BITS | u64::from(index));
+        let index = self.regions.insert(Region { key: RemoteKey(0), rights, sharing, base, pins: 0, buffer });
+        self.regions[index].key = match keying {
+            Keying::Random(random) => RemoteKey(random << INDEX_BITS | u64::from(index)),
+            Keying::Chosen(key) => {
+                self.chosen.entry(Key(key.0, 0), index);
+                key
+            }
+        };
         Ok(self.regions[index].key)
     }
 
     pub fn remove(&mut self, key: RemoteKey) -> Result<B, Error> {
-        match self.find(key).map_err(Error::Denied)?.pins {
-            0 => Ok(self.regions.remove(key.index()).buffer),
-            _ => Err(Error::RegionInUse),
+        let index = self.place_of(key).map_err(Error::Denied)?;
+        if self.regions[index].pins > 0 {
+            return Err(Error::RegionInUse);
+        }
+        self.chosen.remove(Key(key.0, 0));
+        Ok(self.regions.remove(index).buffer)
+    }
+
+    #[inline(always)]
+    fn place_of(&self, key: RemoteKey) -> Result<Index, Denial> {
+        match self.regions.get(key.index()) {
+            Some(region) if region.key == key => Ok(key.index()),
+            _ => self.chosen.get(Key(key.0, 0)).copied().ok_or(Denial::Key),
         }
     }
 
     #[inline(always)]
     fn find(&mut self, key: RemoteKey) -> Result<&mut Region<B>, Denial> {
-        self.regions.get_mut(key.index()).filter(|region| region.key == key).ok_or(Denial::Key)
+        self.place_of(key).map(|index| &mut self.regions[index])
     }
 
     #[inline(always)]
@@ -128,7 +170,8 @@ impl<'m, B: Buffer> Regions<'m, B> {
     ) -> Result<(&mut [u8], Sharing), Denial> {
         let region = self.find(place.key)?;
         rights.map_or(Ok(()), |needed| region.rights.check(needed))?;
-        Ok((within(&mut region.buffer, place.offset, length)?, region.sharing))
+        let offset = place.offset.checked_sub(region.base).ok_or(Denial::Range)?;
+        Ok((within(&mut region.buffer, offset, length)?, region.sharing))
     }
 
     /// The same, whoever else touches them.
@@ -141,16 +184,16 @@ impl<'m, B: Buffer> Regions<'m, B> {
     #[inline]
     pub fn cold_address(&mut self, place: Place) -> Option<*const u8> {
         let region = self.find(place.key).ok().filter(|region| region.buffer.len() >= LEAST_COLD)?;
-        Some(region.buffer.as_ptr().wrapping_add(place.offset as usize))
+        Some(region.buffer.as_ptr().wrapping_add(place.offset.wrapping_sub(region.base) as usize))
     }
 
     /// Keeps an open region from being closed.
     pub fn pin(&mut self, key: RemoteKey) {
-        self.regions[key.index()].pins += 1;
+        self.find(key).expect("only an open region is pinned").pins += 1;
     }
 
     pub fn unpin(&mut self, key: RemoteKey) {
-        self.regions[key.index()].pins -= 1;
+        self.find(key).expect("a pinned region stays open").pins -= 1;
     }
 
     /// Bytes that were found to be in a region when it was pinned.

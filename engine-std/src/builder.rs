@@ -4,15 +4,13 @@ use crate::devices::Device;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, SendOptions, Service};
-use crate::{devices, interface};
+use crate::{Variable, devices, interface};
 use flitwire_core::network::Options;
 use flitwire_drivers::shm::{self, Shm};
 use flitwire_drivers::{AnyDriver, Driver, udp};
 use flitwire_pkt::{Instance, Secret};
 use std::net::SocketAddr;
 use std::time::Duration;
-
-const MOST_CONTEXTS: usize = 256;
 
 /// The settings for an [`Endpoint`].
 ///
@@ -25,6 +23,9 @@ pub struct Builder {
 }
 
 impl Builder {
+    /// The most contexts that an endpoint can have.
+    pub const MOST_CONTEXTS: usize = 256;
+
     /// How to reach peers on this host. The default is shared memory.
     pub fn local(mut self, local: Local) -> Self {
         self.settings.local = local;
@@ -40,7 +41,7 @@ impl Builder {
     /// Where the network device listens: an IP address, an interface or a host name, with or without `:port`.
     /// The default is loopback, which peers on other hosts cannot reach.
     pub fn bind(mut self, place: &str) -> Self {
-        self.settings.bind = Some(("bind", place.into()));
+        self.settings.bind = Some(("bind".into(), place.into()));
         self
     }
 
@@ -145,6 +146,12 @@ impl Builder {
         self
     }
 
+    /// Applies variables from a source of your own now, in place of the environment's when the endpoint opens. `find`
+    /// is asked for each setting by its name, such as `max_peers`.
+    pub fn variables(self, find: impl Fn(&str) -> Option<Variable>) -> Result<Self, Error> {
+        Ok(Self { settings: Settings { has_own_variables: true, ..self.settings.overridden(&find)? } })
+    }
+
     /// Opens an endpoint that only those who are given its [`address`](Endpoint::address) can reach.
     pub fn open(self) -> Result<Endpoint, Error> {
         self.open_contexts(1).map(|mut contexts| contexts.remove(0))
@@ -153,11 +160,11 @@ impl Builder {
     /// Opens a scalable endpoint: `count` contexts that share nothing, so each can have a thread of its own. A peer
     /// needs the address of any one, and finds the others with [`Address::of_context`]. They take a run of ports.
     pub fn open_contexts(self, count: usize) -> Result<Vec<Endpoint>, Error> {
-        if !(1..=MOST_CONTEXTS).contains(&count) {
+        if !(1..=Self::MOST_CONTEXTS).contains(&count) {
             return Err(Error::invalid(
                 "the number of contexts",
                 &count.to_string(),
-                format_args!("use 1 to {MOST_CONTEXTS}"),
+                format_args!("use 1 to {}", Self::MOST_CONTEXTS),
             ));
         }
         let settings = self.settings.resolved()?;
@@ -176,7 +183,7 @@ impl Builder {
     /// of a caller from the `peer` of a completion. `host_port` takes the place of [`bind`](Self::bind).
     pub fn listen(self, host_port: &str, secret: &str) -> Result<Endpoint, Error> {
         let settings = with_network(self.settings)?;
-        open(&settings, interface::to_bind("the place to listen at", host_port)?, secret_from(secret)?)
+        open(&settings, interface::address_to_bind("the place to listen at", host_port)?, secret_from(secret)?)
     }
 
     /// Opens an endpoint and [connects](Endpoint::connect) it to a listener, which may start later. Unless
@@ -196,7 +203,7 @@ impl Builder {
 }
 
 fn named_bind(settings: &Settings) -> Result<Option<SocketAddr>, Error> {
-    settings.bind.as_ref().map(|(name, text)| interface::to_bind(name, text)).transpose()
+    settings.bind.as_ref().map(|(name, text)| interface::address_to_bind(name, text)).transpose()
 }
 
 fn with_network(settings: Settings) -> Result<Settings, Error> {

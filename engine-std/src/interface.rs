@@ -34,8 +34,9 @@ fn look_up(name: &str, host_port: &str) -> Result<Vec<SocketAddr>, Error> {
     Ok(addresses)
 }
 
-/// The address to bind for an IP address, an interface or a host name, with or without a port.
-pub(crate) fn to_bind(name: &str, text: &str) -> Result<SocketAddr, Error> {
+/// The address to bind for an IP address, an interface or a host name, with or without a port. An error calls
+/// the text by its `name`.
+pub fn address_to_bind(name: &str, text: &str) -> Result<SocketAddr, Error> {
     let tidy = tidy(text);
     if let Ok(ipv6) = format!("[{}]:0", tidy.trim_matches(['[', ']'])).parse() {
         return Ok(ipv6);

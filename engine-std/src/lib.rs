@@ -33,7 +33,7 @@ mod survey;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Loan};
 pub use builder::Builder;
 pub use endpoint::Endpoint;
 pub use error::{Error, NotStarted, Refused};
@@ -47,8 +47,9 @@ pub use flitwire_drivers::udp::Offload;
 pub use flitwire_drivers::{Driver, Finding};
 pub use flitwire_hugepages::{Pages, Policy as HugePages};
 pub use flitwire_pkt::{Address, AddressError};
+pub use interface::address_to_bind;
 pub use request::Request;
-pub use settings::{Local, Remote};
+pub use settings::{Local, Remote, Variable};
 pub use sharing::Outcome;
 pub use sleep::Waker;
 pub use survey::Survey;

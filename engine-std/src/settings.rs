@@ -33,7 +33,8 @@ pub enum Remote {
 }
 
 impl Remote {
-    const ALL: [Self; 6] = [Self::Udp, Self::Tcp, Self::Xdp, Self::Verbs, Self::Efa, Self::Off];
+    /// Every choice.
+    pub const ALL: [Self; 6] = [Self::Udp, Self::Tcp, Self::Xdp, Self::Verbs, Self::Efa, Self::Off];
 
     /// How it is written in `FLITWIRE_REMOTE`.
     pub fn name(self) -> &'static str {
@@ -46,12 +47,21 @@ impl Remote {
     }
 }
 
+/// A setting as someone has typed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    /// What they call it, for an error's text.
+    pub name: String,
+    /// What they typed.
+    pub value: String,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub local: Local,
     pub remote: Remote,
     /// The name of the setting that gave it, and the text.
-    pub bind: Option<(&'static str, String)>,
+    pub bind: Option<(String, String)>,
     pub rdma_device: Option<String>,
     pub xdp_queue: u32,
     pub huge_pages: HugePages,
@@ -65,6 +75,8 @@ pub(crate) struct Settings {
     pub sleep_after: Duration,
     pub service: Service,
     pub defaults: SendOptions,
+    /// Variables have been applied from another source, so the environment is left alone.
+    pub has_own_variables: bool,
 }
 
 impl Default for Settings {
@@ -86,6 +98,7 @@ impl Default for Settings {
             sleep_after: Duration::from_micros(500),
             service: Service::default(),
             defaults: SendOptions::default(),
+            has_own_variables: false,
         }
     }
 }
@@ -94,22 +107,32 @@ type Parsed<T> = Result<T, String>;
 
 impl Settings {
     /// Applies the environment, then checks the result.
-    pub fn resolved(mut self) -> Result<Self, Error> {
+    pub fn resolved(self) -> Result<Self, Error> {
+        let is_wanted = !self.has_own_variables;
+        self.overridden(&|setting| {
+            let name = format!("FLITWIRE_{}", setting.to_uppercase());
+            let value = std::env::var_os(&name).filter(|_| is_wanted)?;
+            Some(Variable { name, value: value.to_string_lossy().into() })
+        })
+    }
+
+    /// Applies the variables that `find` has for the settings' names, then checks the result.
+    pub fn overridden(mut self, find: &dyn Fn(&str) -> Option<Variable>) -> Result<Self, Error> {
         let limits = &mut self.limits;
-        read("FLITWIRE_LOCAL", &mut self.local, choice([("shm", Local::Shm), ("off", Local::Off)]))?;
-        read("FLITWIRE_REMOTE", &mut self.remote, choice(Remote::ALL.map(|remote| (remote.name(), remote))))?;
-        read("FLITWIRE_RDMA_DEVICE", &mut self.rdma_device, |text| Ok(Some(text.into())))?;
-        read("FLITWIRE_XDP_QUEUE", &mut self.xdp_queue, |text| {
-            text.parse().map_err(|_| "use a number from 0 up".into())
-        })?;
-        read("FLITWIRE_BIND", &mut self.bind, |text| Ok(Some(("FLITWIRE_BIND", text.into()))))?;
-        read("FLITWIRE_HUGE_PAGES", &mut self.huge_pages, |text| text.parse().map_err(|error| format!("{error}")))?;
+        read(find("local"), &mut self.local, choice([("shm", Local::Shm), ("off", Local::Off)]))?;
+        read(find("remote"), &mut self.remote, choice(Remote::ALL.map(|remote| (remote.name(), remote))))?;
+        read(find("rdma_device"), &mut self.rdma_device, |text| Ok(Some(text.into())))?;
+        read(find("xdp_queue"), &mut self.xdp_queue, |text| text.parse().map_err(|_| "use a number from 0 up".into()))?;
+        if let Some(Variable { name, value }) = find("bind").filter(|bind| !bind.value.trim().is_empty()) {
+            self.bind = Some((name, value.trim().into()));
+        }
+        read(find("huge_pages"), &mut self.huge_pages, |text| text.parse().map_err(|error| format!("{error}")))?;
         read(
-            "FLITWIRE_CROSS_MEMORY",
+            find("cross_memory"),
             &mut self.cross_memory,
             choice([("on", CrossMemory::On), ("off", CrossMemory::Off)]),
         )?;
-        read("FLITWIRE_OFFLOAD", &mut self.offload, choice([("on", Offload::On), ("off", Offload::Off)]))?;
+        read(find("offload"), &mut self.offload, choice([("on", Offload::On), ("off", Offload::Off)]))?;
         for (name, limit, least, most) in [
             ("max_peers", &mut limits.peers, 1, Limits::MOST_PEERS),
             ("max_operations", &mut limits.operations, 1, Limits::MOST_ENTRIES),
@@ -118,7 +141,7 @@ impl Settings {
         ] {
             let check =
                 |value| (least..=most).contains(&value).then_some(value).ok_or(format!("use {least} to {most}"));
-            read(&variable(name), limit, |text| size(text).and_then(check))?;
+            read(find(name), limit, |text| size(text).and_then(check))?;
             check(*limit).map_err(|reason| Error::invalid(name, &limit.to_string(), reason))?;
         }
         for (name, duration, least) in [
@@ -129,23 +152,17 @@ impl Settings {
             ("sleep_after", &mut self.sleep_after, Duration::ZERO),
         ] {
             let check = |value| (value >= least).then_some(value).ok_or(format!("use at least {least:?}"));
-            read(&variable(name), duration, |text| time(text).and_then(check))?;
+            read(find(name), duration, |text| time(text).and_then(check))?;
             check(*duration).map_err(|reason| Error::invalid(name, &format!("{duration:?}"), reason))?;
         }
         Ok(self)
     }
 }
 
-fn variable(setting: &str) -> String {
-    format!("FLITWIRE_{}", setting.to_uppercase())
-}
-
 /// Overrides `setting` if the variable is set and not blank.
-fn read<T>(variable: &str, setting: &mut T, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<(), Error> {
-    let value = std::env::var_os(variable).unwrap_or_default();
-    let text = value.to_string_lossy();
-    if !text.trim().is_empty() {
-        *setting = parse(text.trim()).map_err(|reason| Error::invalid(variable, &text, reason))?;
+fn read<T>(variable: Option<Variable>, setting: &mut T, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<(), Error> {
+    if let Some(Variable { name, value }) = variable.filter(|variable| !variable.value.trim().is_empty()) {
+        *setting = parse(value.trim()).map_err(|reason| Error::invalid(&name, &value, reason))?;
     }
     Ok(())
 }
@@ -163,5 +180,9 @@ fn size(text: &str) -> Parsed<usize> {
 }
 
 fn time(text: &str) -> Parsed<Duration> {
-    humantime::parse_duration(&text.to_lowercase()).map_err(|_| "use a time with its unit, such as 500ms or 30s".into())
+    match text.to_lowercase().as_str() {
+        "never" => Ok(Duration::MAX),
+        text => humantime::parse_duration(text)
+            .map_err(|_| "use a time with its unit, such as 500ms or 30s, or never".into()),
+    }
 }

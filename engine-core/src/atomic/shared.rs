@@ -1,11 +1,23 @@
-//! Atomics on memory that other processes update too. Each element is changed by one atomic instruction.
+//! Atomics on memory that other threads or processes update too. Each element is changed by one atomic instruction.
 
 use super::{Atomic, Update};
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use zerocopy::FromBytes;
 
+/// Held while any engine in this process updates elements that the processor cannot update by itself.
+static IS_UPDATING: AtomicBool = AtomicBool::new(false);
+
 impl Atomic {
+    #[cold]
+    fn apply_under_lock(self, targets: &mut [u8], arguments: &mut [u8]) {
+        while IS_UPDATING.swap(true, Acquire) {
+            core::hint::spin_loop();
+        }
+        self.apply(targets, arguments);
+        IS_UPDATING.store(false, Release);
+    }
+
     /// Whether the processor can update each element of `targets` by itself.
     #[inline(always)]
     pub(crate) fn is_native_at(self, targets: &[u8]) -> bool {
@@ -13,11 +25,11 @@ impl Atomic {
         size <= size_of::<AtomicU64>() && targets.as_ptr().addr() & (size - 1) == 0
     }
 
-    /// As [`apply`](Self::apply). Elements that are not native are atomic only with what this thread does.
+    /// As [`apply`](Self::apply). Elements that are not native are atomic only with what this process does.
     #[inline(always)]
     pub(crate) fn apply_shared(self, targets: &mut [u8], arguments: &mut [u8]) {
         if !self.is_native_at(targets) {
-            return self.apply(targets, arguments);
+            return self.apply_under_lock(targets, arguments);
         }
         let (operands, comparands) = arguments.split_at_mut(targets.len());
         // Counters are what peers contend for, and an addition never has to be tried again.

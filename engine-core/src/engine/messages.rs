@@ -15,27 +15,46 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Sends a copy of a short message now or not at all. It has no completion.
     #[inline(always)]
     pub fn inject(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
-        if let (true, Some(local)) = (self.is_express(peer, Route::Local), &mut self.links.local)
-            && self.transfers.inject_express(local, peer.slot, label, message).is_some()
-        {
-            return Ok(());
-        }
-        self.inject_anyhow(peer, label, message)
-    }
-
-    #[inline(never)]
-    fn inject_anyhow(&mut self, peer: PeerId, label: Label, message: &[u8]) -> Result<(), Error> {
-        if let (true, Some(remote)) = (self.is_express(peer, Route::Remote), &mut self.links.remote)
-            && self.transfers.inject_express(remote, peer.slot, label, message).is_some()
-        {
-            return Ok(());
-        }
         self.inject_with(peer, label, message, InjectOptions::default())
     }
 
     /// [`inject`](Self::inject), with options.
-    #[inline(never)]
+    #[inline(always)]
     pub fn inject_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        message: &[u8],
+        options: InjectOptions,
+    ) -> Result<(), Error> {
+        if let (true, Some(local)) = (!options.has_more && self.is_express(peer, Route::Local), &mut self.links.local)
+            && self.transfers.inject_express(local, peer.slot, label, message, options.data).is_some()
+        {
+            return Ok(());
+        }
+        self.inject_anyhow(peer, label, message, options.data, options.has_more)
+    }
+
+    /// Takes the options in parts, as [`receive_anyhow`](Self::receive_anyhow) does a filter.
+    #[inline(never)]
+    fn inject_anyhow(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        message: &[u8],
+        data: Option<u64>,
+        has_more: bool,
+    ) -> Result<(), Error> {
+        if let (true, Some(remote)) = (!has_more && self.is_express(peer, Route::Remote), &mut self.links.remote)
+            && self.transfers.inject_express(remote, peer.slot, label, message, data).is_some()
+        {
+            return Ok(());
+        }
+        self.inject_generally(peer, label, message, InjectOptions { data, has_more })
+    }
+
+    #[inline(never)]
+    fn inject_generally(
         &mut self,
         peer: PeerId,
         label: Label,
@@ -82,29 +101,71 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Sends a message of any length, after all that were sent to that peer before it.
     #[inline(always)]
     pub fn send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        let outcome = match (self.is_express(peer, Route::Local), &mut self.links.local) {
-            (true, Some(local)) if buffer.len() <= SHORT => {
-                self.transfers.send_express(local, peer, label, buffer, token)
-            }
-            _ => Err(buffer),
-        };
-        outcome.or_else(|buffer| self.send_anyhow(peer, label, buffer, token))
-    }
-
-    #[inline(never)]
-    fn send_anyhow(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        let outcome = match (self.is_express(peer, Route::Remote), &mut self.links.remote) {
-            (true, Some(remote)) if buffer.len() <= SHORT => {
-                self.transfers.send_express(remote, peer, label, buffer, token)
-            }
-            _ => Err(buffer),
-        };
-        outcome.or_else(|buffer| self.send_with(peer, label, buffer, token, self.transfers.defaults))
+        let Err(buffer) = self.send_locally(peer, label, buffer, token, None) else { return Ok(()) };
+        self.send_by_default(peer, label, buffer, token)
     }
 
     /// [`send`](Self::send), with options in place of the defaults.
-    #[inline(never)]
+    #[inline(always)]
     pub fn send_with(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused<B>> {
+        let outcome = if options.is_express() {
+            self.send_locally(peer, label, buffer, token, options.data)
+        } else {
+            Err(buffer)
+        };
+        outcome.or_else(|buffer| self.send_anyhow(peer, label, buffer, token, options))
+    }
+
+    /// The express way to a local peer, which is inlined into the caller.
+    #[inline(always)]
+    fn send_locally(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+        data: Option<u64>,
+    ) -> Result<(), B> {
+        match (self.is_express(peer, Route::Local), &mut self.links.local) {
+            (true, Some(local)) if buffer.len() <= SHORT => {
+                self.transfers.send_express(local, peer, label, buffer, token, data)
+            }
+            _ => Err(buffer),
+        }
+    }
+
+    #[inline(never)]
+    fn send_by_default(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
+        self.send_anyhow(peer, label, buffer, token, self.transfers.defaults)
+    }
+
+    #[inline(never)]
+    fn send_anyhow(
+        &mut self,
+        peer: PeerId,
+        label: Label,
+        buffer: B,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused<B>> {
+        let outcome = match (options.is_express() && self.is_express(peer, Route::Remote), &mut self.links.remote) {
+            (true, Some(remote)) if buffer.len() <= SHORT => {
+                self.transfers.send_express(remote, peer, label, buffer, token, options.data)
+            }
+            _ => Err(buffer),
+        };
+        outcome.or_else(|buffer| self.send_generally(peer, label, buffer, token, options))
+    }
+
+    #[inline(never)]
+    fn send_generally(
         &mut self,
         peer: PeerId,
         label: Label,

@@ -4,6 +4,7 @@ use crate::link::{Link, Statistics};
 use crate::loopback::Loopback;
 use crate::memory::Arena;
 use crate::network::{Clock, Device, Network};
+use crate::peers::Status;
 use crate::transfer::Transfers;
 use crate::{Buffer, Error, Limits, PeerEvent, PeerId, Route, SendOptions, Service};
 use flitwire_pkt::{Address, Locator, Secret};
@@ -92,6 +93,16 @@ impl<'m, L: Link, R: Link, B: Buffer> Engine<'m, L, R, B> {
     /// is still delivered; all other operations with the peer fail.
     pub fn remove(&mut self, peer: PeerId) -> Result<(), Error> {
         on_link!(self, self.route(peer)?, |link| self.transfers.remove(link, peer.slot));
+        Ok(())
+    }
+
+    /// Undoes [`insert`](Self::insert) and leaves any connection as it is. The peer is then like one that called in:
+    /// its slot is free for another once it has gone.
+    pub fn release(&mut self, peer: PeerId) -> Result<(), Error> {
+        if self.transfers.peers.get(peer)?.status == Status::Unconnected {
+            return self.remove(peer);
+        }
+        self.transfers.peers[peer.slot].is_inserted = false;
         Ok(())
     }
 

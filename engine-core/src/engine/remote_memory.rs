@@ -3,23 +3,20 @@
 use super::Engine;
 use crate::link::Link;
 use crate::{Buffer, Error, InjectOptions, PeerId, Place, Refused, RemoteKey, Rights, Route, Scope, SendOptions};
-use crate::{Sharing, Token, Verb};
+use crate::{Keying, RegionOptions, Sharing, Token, Verb};
 
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Makes `buffer` a region for peers to use. Its key is made from `random`, which they must not be able to guess.
     pub fn register(&mut self, buffer: B, rights: Rights, random: u64) -> Result<RemoteKey, Refused<B>> {
-        self.register_as(buffer, rights, Sharing::Private, random)
+        self.register_with(
+            buffer,
+            RegionOptions { rights, sharing: Sharing::Private, keying: Keying::Random(random), base: 0 },
+        )
     }
 
-    /// [`register`](Self::register), for a buffer that others may touch.
-    pub fn register_as(
-        &mut self,
-        buffer: B,
-        rights: Rights,
-        sharing: Sharing,
-        random: u64,
-    ) -> Result<RemoteKey, Refused<B>> {
-        self.transfers.regions.add(buffer, rights, sharing, random)
+    /// [`register`](Self::register), with options.
+    pub fn register_with(&mut self, buffer: B, options: RegionOptions) -> Result<RemoteKey, Refused<B>> {
+        self.transfers.regions.add(buffer, options)
     }
 
     /// Closes a region. No peer's request touches it after this.

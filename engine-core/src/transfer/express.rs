@@ -28,32 +28,39 @@ struct Success<B> {
     token: Token,
     tag: u64,
     peer: u64,
-    /// The length, above the direction, above whether it is tagged.
+    data: u64,
+    /// The length, above whether it has data, above the direction, above whether it is tagged.
     summary: u64,
 }
 
 impl<B> Success<B> {
     const TAGGED: u64 = 1;
-    const LENGTH_SHIFT: u32 = 4;
+    const HAS_DATA: u64 = 1 << 4;
+    const LENGTH_SHIFT: u32 = 5;
 
     #[inline(always)]
     fn new(direction: Direction, peer: PeerId, label: Label, length: usize, buffer: B, token: Token) -> Self {
         let (tag, tagged) = if let Label::Tagged(Tag(tag)) = label { (tag, Self::TAGGED) } else { (0, 0) };
         let summary = (length as u64) << Self::LENGTH_SHIFT | (direction as u64) << 1 | tagged;
-        Self { buffer, token, tag, peer: peer.to_bits(), summary }
+        Self { buffer, token, tag, peer: peer.to_bits(), data: 0, summary }
+    }
+
+    #[inline(always)]
+    fn with_data_if(self, has_data: bool, data: u64) -> Self {
+        Self { data, summary: self.summary | if has_data { Self::HAS_DATA } else { 0 }, ..self }
     }
 
     #[inline(always)]
     fn into_completion(self) -> Completion<B> {
         use Direction::*;
-        let Self { buffer, token, tag, peer, summary } = self;
+        let Self { buffer, token, tag, peer, data, summary } = self;
         Completion {
             token,
             buffer,
             direction: [Send, Receive, Read, Write, Atomic, RemoteWrite, Send, Send][(summary >> 1) as usize % 8],
             peer: PeerId::from_bits(peer),
             label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
-            data: None,
+            data: (summary & Self::HAS_DATA != 0).then_some(data),
             length: (summary >> Self::LENGTH_SHIFT) as usize,
             has_more: false,
             result: Ok(()),
@@ -105,6 +112,8 @@ struct Run<'a, 'm, B> {
     peer: PeerId,
     /// What the peer has left.
     credit: Amount,
+    /// The data of those that have any.
+    note: u64,
 }
 
 impl<B: Buffer> Run<'_, '_, B> {
@@ -112,11 +121,7 @@ impl<B: Buffer> Run<'_, '_, B> {
     fn take(&mut self, head: Head, body: &[u8]) -> Option<()> {
         let (peer, envelope, length) = (self.peer, envelope_of(self.peer.slot, head), head.argument());
         let is_whole = head.kind() == Kind::MESSAGE && length as usize == body.len();
-        if !is_whole
-            || head.has_data()
-            || head.wants_receipt()
-            || self.express.successes.is_full()
-            || self.posted.has_filed_for(envelope)
+        if !is_whole || head.wants_receipt() || self.express.successes.is_full() || self.posted.has_filed_for(envelope)
         {
             return None;
         }
@@ -127,14 +132,8 @@ impl<B: Buffer> Run<'_, '_, B> {
             .pop_if(|receive| receive.pattern.accepts(envelope) && body.len() <= receive.buffer.len())?;
         self.credit = left;
         copy(&mut buffer, body);
-        self.express.successes.push(Success::new(
-            Direction::Receive,
-            peer,
-            envelope.label(),
-            body.len(),
-            buffer,
-            token,
-        ));
+        let success = Success::new(Direction::Receive, peer, envelope.label(), body.len(), buffer, token);
+        self.express.successes.push(success.with_data_if(head.has_data(), self.note));
         Some(())
     }
 }
@@ -155,13 +154,21 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// Injects a short message, or changes nothing.
     #[inline(always)]
-    pub fn inject_express(&mut self, link: &mut impl Link, peer: Slot, label: Label, message: &[u8]) -> Option<()> {
+    pub fn inject_express(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        label: Label,
+        message: &[u8],
+        data: Option<u64>,
+    ) -> Option<()> {
         (message.len() <= SHORT).then_some(())?;
         self.write_now(
             peer,
             message,
+            data,
             #[inline(always)]
-            || link.write_at_once(peer, message_head(label, message), message),
+            || link.write_at_once(peer, message_head(label, message, data), message),
         )?;
         self.count_success(Counter::Send);
         Some(())
@@ -176,14 +183,16 @@ impl<B: Buffer> Transfers<'_, B> {
         label: Label,
         mut buffer: B,
         token: Token,
+        data: Option<u64>,
     ) -> Result<(), B> {
         let may_go = self.can_complete_express() && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
-        let head = message_head(label, &buffer);
+        let head = message_head(label, &buffer, data);
         if !may_go
             || self
                 .write_now(
                     peer.slot,
                     &buffer,
+                    data,
                     #[inline(always)]
                     || link.write(peer.slot, head, &buffer, Portion::Deferred),
                 )
@@ -192,7 +201,8 @@ impl<B: Buffer> Transfers<'_, B> {
             return Err(buffer);
         }
         self.operations.room -= 1;
-        self.express.successes.push(Success::new(Direction::Send, peer, label, buffer.len(), buffer, token));
+        let success = Success::new(Direction::Send, peer, label, buffer.len(), buffer, token);
+        self.express.successes.push(success.with_data_if(data.is_some(), data.unwrap_or(0)));
         Ok(())
     }
 
@@ -261,8 +271,8 @@ impl<B: Buffer> Transfers<'_, B> {
         if session.inbound != Inbound::Between || self.operations.has_ended() || self.posted.has_unfiled() {
             return None;
         }
-        let mut run =
-            Run { express: &mut self.express, posted: &self.posted, peer, credit: session.account.promised() };
+        let (credit, note) = (session.account.promised(), session.note_received);
+        let mut run = Run { express: &mut self.express, posted: &self.posted, peer, credit, note };
         messages(&mut run)?;
         session.account.lower_to(run.credit);
         if session.account.is_low() {

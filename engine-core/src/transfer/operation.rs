@@ -244,10 +244,11 @@ impl<'m, B: Buffer> Operations<'m, B> {
     /// so that it is asked for none of them again.
     pub fn pack_short(&mut self, index: Index) -> Option<[u8; SHORT]> {
         let mut packed = self.details(index).packed;
-        let Operation { buffer, moved, length, .. } = &mut self.all[index];
-        *moved += layout::pack(buffer, *moved, &mut packed[*moved..*length]);
+        let Operation { buffer, moved, .. } = &mut self.all[index];
+        let size = buffer.size();
+        *moved += layout::pack(buffer, *moved, &mut packed[*moved..size]);
         self.details[index as usize].packed = packed;
-        (moved == length).then_some(packed)
+        (*moved == size).then_some(packed)
     }
 
     /// Gives an operation that is in no list its next stage, and puts it in that stage's list.

@@ -45,9 +45,10 @@ impl<B: Buffer> Transfers<'_, B> {
                 self.operations.room += 1;
                 return Some(completion);
             }
-            let Completion { direction, peer, label, buffer, token, length, .. } = completion;
+            let Completion { direction, peer, label, buffer, token, length, data, .. } = completion;
             let ended = || Operation { length, ..Operation::new(direction, peer, label, buffer, token) };
             let index = self.operations.all.insert_with(ended);
+            self.operations.set_data(index, data);
             self.operations.set_aside(index);
         }
     }

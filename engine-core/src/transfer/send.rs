@@ -31,8 +31,8 @@ pub(super) fn labelled(kind: Kind, argument: u32, label: Label) -> Head {
 
 /// The head of a message that is sent at once.
 #[inline(always)]
-pub(super) fn message_head(label: Label, message: &[u8]) -> Head {
-    labelled(Kind::MESSAGE, message.len() as u32, label)
+pub(super) fn message_head(label: Label, message: &[u8], data: Option<u64>) -> Head {
+    labelled(Kind::MESSAGE, message.len() as u32, label).with_data_if(data.is_some())
 }
 
 impl Session {
@@ -49,12 +49,18 @@ impl Session {
 }
 
 impl<B: Buffer> Transfers<'_, B> {
-    /// Has `write` write a whole message, if nothing is queued ahead of it and there is credit.
+    /// Has `write` write a whole message, if nothing is queued ahead of it, there is credit, and the peer has its data.
     #[inline(always)]
-    pub fn write_now(&mut self, peer: Slot, message: &[u8], write: impl FnOnce() -> Option<usize>) -> Option<()> {
+    pub fn write_now(
+        &mut self,
+        peer: Slot,
+        message: &[u8],
+        data: Option<u64>,
+        write: impl FnOnce() -> Option<usize>,
+    ) -> Option<()> {
         let session = &mut self.peers[peer].state;
-        let left =
-            session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| session.sends.is_empty())?;
+        let is_ready = session.sends.is_empty() && data.is_none_or(|data| data == session.note_sent);
+        let left = session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| is_ready)?;
         write()?;
         session.credit = left;
         Some(())
@@ -76,8 +82,10 @@ impl<B: Buffer> Transfers<'_, B> {
         if let Err(error) = self.connect(link, peer.slot).and(self.check_room()) {
             return Err(Refused { error, buffer });
         }
-        let is_plain = is_reliable && options == SendOptions::default();
-        let outcome = if is_plain { self.send_express(link, peer, label, buffer, token) } else { Err(buffer) };
+        let outcome = match is_reliable && options.is_express() {
+            true => self.send_express(link, peer, label, buffer, token, options.data),
+            false => Err(buffer),
+        };
         let Err(buffer) = outcome else { return Ok(()) };
         self.operations.room -= 1;
         let (level, report) = (options.level, options.report());

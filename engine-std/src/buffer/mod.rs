@@ -1,7 +1,10 @@
 //! The bytes that a send or a receive owns while it is in flight.
 #![allow(unsafe_code)]
 
+mod borrowed;
 mod scattered;
+
+pub use borrowed::Loan;
 
 use crate::{Layout, Page};
 use flitwire_hugepages::{Policy, SharedRegion};
@@ -43,12 +46,17 @@ enum Owner {
     Pool(*const Pool),
     /// The buffer has no bytes of its own, and holds this `Box`.
     Scattered(*mut Scattered),
+    /// The bytes are the caller's, who gave them this mark.
+    Caller(u8),
 }
 
+const _: () = assert!(align_of::<Pool>() > Owner::MARKS && align_of::<Scattered>() > Owner::MARKS);
+
 impl Owner {
-    const POOL: usize = 0b01;
-    const SCATTERED: usize = 0b11;
-    const MARKS: usize = 0b11;
+    const POOL: usize = 0b001;
+    const SCATTERED: usize = 0b011;
+    const CALLER: usize = 0b101;
+    const MARKS: usize = 0b111;
 
     /// A capacity is at most `isize::MAX`, so it can be doubled; an aligned pointer has low bits that can be marked.
     #[inline(always)]
@@ -57,6 +65,7 @@ impl Owner {
             Self::Heap(capacity) => std::ptr::without_provenance(capacity << 1),
             Self::Pool(pool) => pool.map_addr(|address| address | Self::POOL),
             Self::Scattered(scattered) => scattered.map_addr(|address| address | Self::SCATTERED).cast(),
+            Self::Caller(mark) => std::ptr::without_provenance(usize::from(mark) << u8::BITS | Self::CALLER),
         }
     }
 
@@ -66,6 +75,7 @@ impl Owner {
         match word.addr() & Self::MARKS {
             Self::POOL => Self::Pool(pointer),
             Self::SCATTERED => Self::Scattered(pointer.cast_mut().cast()),
+            Self::CALLER => Self::Caller((word.addr() >> u8::BITS) as u8),
             _ => Self::Heap(word.addr() >> 1),
         }
     }
@@ -75,7 +85,7 @@ impl Owner {
 unsafe impl Send for Buffer {}
 // SAFETY: likewise; a shared reference only reads, and never reaches a layout.
 unsafe impl Sync for Buffer {}
-// SAFETY: the bytes are on the heap or in a region, and only `drop` frees either.
+// SAFETY: the bytes are on the heap or in a region, and only `drop` frees either; or `borrowed` was promised them.
 unsafe impl flitwire_core::Buffer for Buffer {
     #[inline(always)]
     fn layout(&mut self) -> Option<&mut dyn Layout> {
@@ -91,10 +101,14 @@ unsafe impl flitwire_core::Buffer for Buffer {
 
     fn split_front(&mut self, length: usize) -> Option<Self> {
         let rest = self.len.checked_sub(length)?;
-        let (start, pool) = (self.start, self.share_whole());
+        let owner = match Owner::unpack(self.owner) {
+            caller @ Owner::Caller(_) => caller,
+            _ => Owner::Pool(Arc::into_raw(self.share_whole())),
+        };
+        let start = self.start;
         // SAFETY: `length` is within the bytes, and from here on each buffer has its own part of them.
         (self.start, self.len) = (unsafe { start.add(length) }, rest);
-        Some(Self { start, len: length, owner: Owner::Pool(Arc::into_raw(pool)).pack() })
+        Some(Self { start, len: length, owner: owner.pack() })
     }
 }
 
@@ -178,12 +192,12 @@ impl Buffer {
     }
 
     /// Changes the length, with zeros for any new bytes. An engine buffer that grows past the length that it was
-    /// allocated with moves to the heap, as do a piece that grows and a buffer with a layout.
+    /// allocated with moves to the heap, as do a piece or borrowed bytes that grow and a buffer with a layout.
     pub fn resize(&mut self, len: usize) {
         self.leave_pool();
         let capacity = match (Owner::unpack(self.owner), self.pool().as_deref().map(Arc::as_ref)) {
             (Owner::Heap(capacity), _) | (_, Some(&Pool::Region { capacity, .. })) => Some(capacity),
-            (Owner::Pool(_), _) => Some(self.len),
+            (Owner::Pool(_) | Owner::Caller(_), _) => Some(self.len),
             (Owner::Scattered(_), _) => None,
         };
         if capacity.is_none_or(|capacity| len > capacity) {
@@ -283,6 +297,7 @@ impl Drop for Buffer {
                 Owner::Scattered(scattered) => drop(unsafe { Box::from_raw(scattered) }),
                 // SAFETY: these are the parts of a vector.
                 Owner::Heap(capacity) => drop(unsafe { Vec::from_raw_parts(start.as_ptr(), 0, capacity) }),
+                Owner::Caller(_) => {}
             }
         }
         // SAFETY: the parts are this buffer's own, and are not used again.
@@ -325,6 +340,7 @@ impl fmt::Debug for Buffer {
         let kind = match (Owner::unpack(self.owner), self.pool().as_deref().map(Arc::as_ref)) {
             (Owner::Heap(_), _) => "heap",
             (Owner::Scattered(_), _) => "layout",
+            (Owner::Caller(_), _) => "borrowed",
             (_, Some(Pool::Whole(_))) => "piece",
             _ => "engine",
         };

@@ -107,6 +107,11 @@ impl Endpoint {
         self.engine.count(counter)
     }
 
+    /// Reads a counter with no poll.
+    pub fn counted(&self, counter: Counter) -> Count {
+        self.engine.count(counter)
+    }
+
     /// Gives a counter another value.
     pub fn set_count(&mut self, counter: Counter, count: Count) {
         if let Ok(engine) = self.engine.own() {

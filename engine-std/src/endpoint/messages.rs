@@ -39,6 +39,7 @@ impl Endpoint {
     }
 
     /// [`inject`](Self::inject), with completion data or the promise of more.
+    #[inline(always)]
     pub fn inject_with(
         &mut self,
         peer: PeerId,
@@ -86,6 +87,7 @@ impl Endpoint {
     }
 
     /// [`send`](Self::send), with options in place of the endpoint's [`defaults`](crate::Builder::defaults).
+    #[inline(always)]
     pub fn send_with(
         &mut self,
         peer: PeerId,

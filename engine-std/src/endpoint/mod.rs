@@ -132,6 +132,12 @@ impl Endpoint {
         Ok(self.engine.own()?.remove(peer)?)
     }
 
+    /// Undoes [`insert`](Self::insert), and unlike [`remove`](Self::remove) leaves any connection as it is. The peer is
+    /// then like one that called in: its place in the table is free for another once it has gone.
+    pub fn release(&mut self, peer: PeerId) -> Result<(), Error> {
+        Ok(self.engine.release(peer)?)
+    }
+
     /// How a peer is reached.
     pub fn route(&self, peer: PeerId) -> Result<Route, Error> {
         Ok(self.engine.route(peer)?)

@@ -3,7 +3,7 @@
 use crate::error::refused;
 use crate::{Atomic, Buffer, Endpoint, Error, InjectOptions, PeerId, Place, Refused, RemoteKey, Rights, Scope};
 use crate::{SendOptions, Token, Verb};
-use flitwire_core::Sharing;
+use flitwire_core::{Keying, RegionOptions, Sharing};
 use flitwire_drivers::shm::WINDOW_TRAILER;
 use std::sync::Arc;
 
@@ -15,14 +15,30 @@ impl Endpoint {
         self.open_region(buffer.into(), rights, Sharing::Private)
     }
 
+    /// [`register`](Self::register) with a key of the caller's choice, and an offset for its first byte: `start`.
+    /// Other endpoints of this process may open the same [borrowed](Buffer::borrowed) bytes, and atomics through any of
+    /// them are atomic with each other.
+    pub fn register_at(&mut self, buffer: impl Into<Buffer>, rights: Rights, start: Place) -> Result<(), Refused> {
+        let options =
+            RegionOptions { rights, sharing: Sharing::Threads, keying: Keying::Chosen(start.key), base: start.offset };
+        self.register_with(buffer.into(), options).map(drop)
+    }
+
     fn open_region(&mut self, buffer: Buffer, rights: Rights, sharing: Sharing) -> Result<RemoteKey, Refused> {
+        match crate::builder::random() {
+            Ok(random) => {
+                let keying = Keying::Random(random.derive("key", &[]));
+                self.register_with(buffer, RegionOptions { rights, sharing, keying, base: 0 })
+            }
+            Err(error) => Err(Refused { error, buffer }),
+        }
+    }
+
+    fn register_with(&mut self, buffer: Buffer, options: RegionOptions) -> Result<RemoteKey, Refused> {
         let (engine, buffer) = self.engine.own_with(buffer)?;
         let start = buffer.as_ptr().addr();
         let (bytes, lease) = (start..start + buffer.len(), Arc::new(()));
-        let key = match crate::builder::random() {
-            Ok(random) => engine.register_as(buffer, rights, sharing, random.derive("key", &[])).map_err(refused)?,
-            Err(error) => return Err(Refused { error, buffer }),
-        };
+        let key = engine.register_with(buffer, options).map_err(refused)?;
         self.engine.keep(bytes, &lease);
         self.leases.insert(key, lease);
         Ok(key)

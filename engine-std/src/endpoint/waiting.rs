@@ -85,6 +85,11 @@ impl Endpoint {
         self.sleeper.sleep(Sources::of(&self.engine), rest).map_err(Error::cannot("sleep"))
     }
 
+    /// A number that changes whenever a poll moves anything, by which a loop of your own can tell that it is idle.
+    pub fn pulse(&self) -> u64 {
+        self.engine.pulse()
+    }
+
     /// A handle by which any thread can end this endpoint's wait.
     pub fn waker(&mut self) -> Result<Waker, Error> {
         self.engine.check()?;
@@ -106,9 +111,18 @@ impl Endpoint {
         self.arm_for(Duration::MAX)
     }
 
-    /// The same, and the descriptor is readable after `longest` at the latest.
+    /// As [`arm`](Self::arm), whatever completions are waiting. It is for a wait on one queue, or on a counter.
+    pub fn arm_for_work(&mut self) -> Result<bool, Error> {
+        self.arm_for_work_or(Duration::MAX)
+    }
+
+    /// As `arm`, and the descriptor is readable after `longest` at the latest.
     pub(crate) fn arm_for(&mut self, longest: Duration) -> Result<bool, Error> {
-        if self.engine.own()?.has_completion() || self.sleeper.take_wake() {
+        Ok(!self.engine.own()?.has_completion() && self.arm_for_work_or(longest)?)
+    }
+
+    fn arm_for_work_or(&mut self, longest: Duration) -> Result<bool, Error> {
+        if self.sleeper.take_wake() {
             return Ok(false);
         }
         let rest = self.fall_asleep()?.min(longest);

@@ -37,7 +37,6 @@ fn each_bad_request_is_handed_back() {
         (Request::access(peer, sum, place), Buffer::zeroed(12), Mistake::Atomic),
         (with_data(Verb::Read), plain(), Mistake::Data),
         (with_data(sum), plain(), Mistake::Data),
-        (Request::access(peer, sum, place), vector(), Mistake::Scattered),
         (many(8), vector(), Mistake::Scattered),
         (Request::receive(Filter::any_tag()), packed(), Mistake::SendOnly),
         (Request::receive(Filter::any_tag()), Buffer::vector([plain(), packed()]), Mistake::SendOnly),

@@ -106,7 +106,9 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(always)]
     fn try_directly(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<bool> {
         let Access { request, steps, .. } = *self.operations.access(index);
-        let window = link.window(peer, request.place.key);
+        let is_packed_atomic =
+            matches!(request.verb, Verb::Atomic(_)) && self.operations.all[index].buffer.layout().is_some();
+        let window = link.window(peer, request.place.key).filter(|_| !is_packed_atomic);
         let outcome = match window.filter(|window| request.suits(window)) {
             Some(_) if self.peers[peer].state.asking.in_flight > 0 => return None,
             Some(mut window) => self.apply_directly(&mut window, index)?,

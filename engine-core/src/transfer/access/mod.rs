@@ -44,12 +44,8 @@ impl Verb {
     }
 
     #[inline(always)]
-    fn check(self, has_layout: bool, data: Option<u64>) -> Result<(), Error> {
-        match self {
-            Self::Atomic(_) if has_layout => Err(Error::Invalid(Mistake::Scattered)),
-            Self::Read | Self::Atomic(_) if data.is_some() => Err(Error::Invalid(Mistake::Data)),
-            _ => Ok(()),
-        }
+    fn check(self, data: Option<u64>) -> Result<(), Error> {
+        if self != Self::Write && data.is_some() { Err(Error::Invalid(Mistake::Data)) } else { Ok(()) }
     }
 
     #[inline(always)]

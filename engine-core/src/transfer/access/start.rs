@@ -35,9 +35,9 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Checks an access, and gives its request or the one that sums it up.
     #[inline(always)]
     fn plan(&mut self, verb: Verb, scope: Scope, buffer: &mut B, data: Option<u64>) -> Result<Request, Error> {
-        verb.check(buffer.layout().is_some(), data)?;
+        verb.check(data)?;
         match scope {
-            Scope::At(_) if verb == Verb::Read && !layout::can_unpack(buffer) => Err(Error::Invalid(Mistake::SendOnly)),
+            Scope::At(_) if verb.fetches() && !layout::can_unpack(buffer) => Err(Error::Invalid(Mistake::SendOnly)),
             Scope::At(place) => Request::new(verb, place, buffer.size()),
             Scope::Pages(_) if matches!(verb, Verb::Atomic(_)) => Err(Error::Invalid(Mistake::PageList)),
             Scope::Pages(paging) => paging.summary(verb, buffer, &mut self.regions),
@@ -171,7 +171,7 @@ impl<B: Buffer> Transfers<'_, B> {
         if bytes.len() > INJECT_LIMIT {
             return Err(Error::LimitReached(Limit::InjectSize));
         }
-        verb.check(false, options.data)?;
+        verb.check(options.data)?;
         let request = Request::new(verb, place, bytes.len())?;
         if verb.fetches() {
             return Err(Error::Invalid(Mistake::InjectedFetch));

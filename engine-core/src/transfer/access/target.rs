@@ -159,7 +159,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 match sharing {
                     _ if missing > 0 => {}
                     Sharing::Private => atomic.apply(target, arguments),
-                    Sharing::Mapped => atomic.apply_shared(target, arguments),
+                    Sharing::Threads | Sharing::Mapped => atomic.apply_shared(target, arguments),
                 }
             }
         });
