@@ -1,0 +1,194 @@
+//! The engine's completions as libfabric's entries.
+
+use super::{Staged, State};
+use crate::errno::number_of;
+use flitwire::{Address, Arrival, Buffer, Completion, Direction, Failure, Label, Loan, PeerId, Queue, Tag, Token};
+use flitwire_fabric_sys::*;
+use std::ffi::c_int;
+
+/// What an entry needs and the engine does not keep. It rides in the buffer, so there is no table of operations here.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Plain,
+    /// A receive whose success is not wanted.
+    Quiet,
+    Many,
+    /// A multi-receive of which only the last completion is wanted.
+    QuietMany,
+    /// An atomic that fetches.
+    Fetch,
+}
+
+impl Mark {
+    const ALL: [Self; 5] = [Self::Plain, Self::Quiet, Self::Many, Self::QuietMany, Self::Fetch];
+
+    pub(super) fn of_receive(flags: u64) -> Self {
+        match (flags & FI_MULTI_RECV != 0, flags & FI_COMPLETION != 0) {
+            (false, true) => Self::Plain,
+            (false, false) => Self::Quiet,
+            (true, true) => Self::Many,
+            (true, false) => Self::QuietMany,
+        }
+    }
+}
+
+/// The fields of `fi_cq_tagged_entry`, and the sender.
+#[derive(Clone, Copy, Default)]
+pub struct Report {
+    pub token: Token,
+    pub flags: u64,
+    pub length: usize,
+    pub start: usize,
+    pub data: u64,
+    pub tag: u64,
+    pub source: fi_addr_t,
+}
+
+/// An entry for `fi_cq_readerr`.
+pub struct Trouble {
+    pub report: Report,
+    pub fault: Fault,
+}
+
+pub enum Fault {
+    Failed(Failure),
+    /// The same, and the peer may still write to the buffer.
+    StillWriting,
+    /// A peek found nothing.
+    NoMessage,
+    /// With `FI_SOURCE_ERR`: the message has been received, from a sender that is not in the address vector.
+    Stranger(Box<Address>),
+}
+
+impl Fault {
+    pub fn number(&self) -> c_int {
+        match self {
+            Self::Failed(failure) => number_of(&(*failure).into()),
+            Self::StillWriting => libc::EBUSY,
+            Self::NoMessage => libc::ENOMSG,
+            Self::Stranger(_) => libc::EADDRNOTAVAIL,
+        }
+    }
+}
+
+impl Trouble {
+    pub(super) fn no_message(token: Token) -> Self {
+        let report = Report { token, flags: FI_RECV | FI_TAGGED, source: FI_ADDR_NOTAVAIL, ..Report::default() };
+        Self { report, fault: Fault::NoMessage }
+    }
+
+    /// How many bytes of the message were lost.
+    pub fn overflow(&self) -> usize {
+        if let Fault::Failed(Failure::Truncated { sent }) = self.fault { sent - self.report.length } else { 0 }
+    }
+
+    /// For `err_data`: a stranger's address, or else the reason in words, as a C string.
+    pub fn details(&self) -> Vec<u8> {
+        match (&self.fault, self.report.source) {
+            (Fault::Failed(failure @ Failure::PeerLost(_)), peer) if peer != FI_ADDR_NOTAVAIL => {
+                format!("peer {peer}: {failure}\0").into()
+            }
+            (Fault::Failed(failure), _) => format!("{failure}\0").into(),
+            (Fault::StillWriting, _) => b"the peer was lost in mid-copy, and may still write to the buffer\0".into(),
+            (Fault::NoMessage, _) => Vec::new(),
+            (Fault::Stranger(address), _) => address.to_bytes().into(),
+        }
+    }
+}
+
+/// Where entries go.
+pub trait Sink {
+    fn has_room(&self) -> bool;
+
+    fn wants_sources(&self) -> bool;
+
+    fn push(&mut self, report: &Report);
+}
+
+#[inline(always)]
+fn report(token: Token, direction: Direction, label: Label, data: Option<u64>, length: usize) -> Report {
+    let (kind, tag) = if let Label::Tagged(Tag(tag)) = label { (FI_TAGGED, tag) } else { (FI_MSG, 0) };
+    let with_data = if data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
+    let flags = match direction {
+        Direction::Send => FI_SEND | kind,
+        Direction::Receive => FI_RECV | kind | with_data,
+        Direction::Read => FI_RMA | FI_READ,
+        Direction::Write => FI_RMA | FI_WRITE,
+        Direction::Atomic => FI_ATOMIC | FI_WRITE,
+        Direction::RemoteWrite => FI_RMA | FI_REMOTE_WRITE | with_data,
+    };
+    Report { token, flags, length, start: 0, data: data.unwrap_or(0), tag, source: FI_ADDR_NOTAVAIL }
+}
+
+/// The first part of a vector has its mark. Any other buffer is a copy, or is empty.
+fn first_loan(buffer: Buffer) -> Result<Loan, Buffer> {
+    let parts = buffer.into_layout().map_or_else(Buffer::into_parts, |staged: Staged| staged.results.into_parts());
+    parts.into_iter().next().unwrap_or_default().into_loan()
+}
+
+impl State {
+    /// Moves completions to `sink` until it is full, or one has failed. It does not poll.
+    #[inline(always)]
+    pub fn take_reports(&mut self, queue: Option<Queue>, sink: &mut impl Sink) -> Result<(), Box<Trouble>> {
+        let needs_sources = self.caps & if sink.wants_sources() { FI_SOURCE } else { FI_SOURCE_ERR } != 0;
+        while sink.has_room()
+            && let Some(completion) = self.endpoint.next_completion(queue)
+        {
+            let Completion { token, buffer, direction, peer, label, data, length, has_more, result, .. } = completion;
+            let report = report(token, direction, label, data, length);
+            match buffer.into_loan() {
+                Ok(Loan { bytes, mark }) if mark == Mark::Plain as u8 && result.is_ok() && !needs_sources => {
+                    sink.push(&Report { start: bytes.addr().get(), ..report });
+                }
+                loan => self.amend(report, loan, peer, has_more, result)?.iter().for_each(|report| sink.push(report)),
+            }
+        }
+        Ok(())
+    }
+
+    /// All that is unusual about a completion; `None` if it is not wanted.
+    #[inline(never)]
+    fn amend(
+        &mut self,
+        mut report: Report,
+        loan: Result<Loan, Buffer>,
+        peer: PeerId,
+        has_more: bool,
+        result: Result<(), Failure>,
+    ) -> Result<Option<Report>, Box<Trouble>> {
+        let loan = loan.or_else(first_loan).ok();
+        let mark = loan.map_or(Mark::Plain, |loan| Mark::ALL[usize::from(loan.mark)]);
+        report.start = loan.map_or(0, |loan| loan.bytes.addr().get());
+        match mark {
+            Mark::Fetch => report.flags = FI_ATOMIC | FI_READ,
+            Mark::Many | Mark::QuietMany if !has_more => report.flags |= FI_MULTI_RECV,
+            Mark::Quiet | Mark::QuietMany if result.is_ok() => return Ok(None),
+            _ => {}
+        }
+        let is_incoming = report.flags & (FI_RECV | FI_REMOTE_WRITE) != 0;
+        if result.is_err() || is_incoming && self.caps & FI_SOURCE != 0 {
+            report.source = self.peers.name(&self.endpoint, peer).unwrap_or(FI_ADDR_NOTAVAIL);
+        }
+        let fault = match result {
+            Err(Failure::PeerLost(_)) if loan.is_none() && report.flags & (FI_RECV | FI_READ) != 0 => {
+                Fault::StillWriting
+            }
+            Err(failure) => Fault::Failed(failure),
+            Ok(()) if is_incoming && report.source == FI_ADDR_NOTAVAIL && self.caps & FI_SOURCE_ERR != 0 => {
+                let Ok(address) = self.endpoint.peer_address(peer) else { return Ok(Some(report)) };
+                Fault::Stranger(Box::new(address))
+            }
+            Ok(()) => return Ok(Some(report)),
+        };
+        Err(Box::new(Trouble { report, fault }))
+    }
+
+    pub(super) fn report_arrival(
+        &mut self,
+        Arrival { peer, label, length, data, .. }: Arrival,
+        token: Token,
+    ) -> Report {
+        let source = (self.caps & FI_SOURCE != 0).then(|| self.peers.name(&self.endpoint, peer)).flatten();
+        Report { source: source.unwrap_or(FI_ADDR_NOTAVAIL), ..report(token, Direction::Receive, label, data, length) }
+    }
+}

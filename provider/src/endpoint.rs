@@ -1,0 +1,257 @@
+//! An endpoint, a scalable one and its contexts: opening the engines, and what is bound to them.
+
+use crate::address_vector::AddressVector;
+use crate::completion_queue::CompletionQueue;
+use crate::context::{Context, Probe};
+use crate::counter::Counter;
+use crate::domain::Domain;
+use crate::errno::{Result, invalid, refusal};
+use crate::event_queue::EventQueue;
+use crate::lock::lock;
+use crate::offer::{Info, Place};
+use crate::{progress_thread, regions};
+use flitwire::{Address, Builder, Counter as Kind, Local, Queue, Remote, Service};
+use flitwire_fabric_sys::*;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+
+const COUNTED: [(u64, Kind, Queue); 6] = [
+    (FI_SEND, Kind::Send, Queue::Send),
+    (FI_READ, Kind::Read, Queue::Send),
+    (FI_WRITE, Kind::Write, Queue::Send),
+    (FI_RECV, Kind::Receive, Queue::Receive),
+    (FI_REMOTE_READ, Kind::RemoteRead, Queue::Receive),
+    (FI_REMOTE_WRITE, Kind::RemoteWrite, Queue::Receive),
+];
+const SIDES: [(u64, Queue); 2] = [(FI_SEND, Queue::Send), (FI_RECV, Queue::Receive)];
+
+/// The engines of an endpoint. Transmit context `i` and receive context `i` of a scalable one are the same engine.
+pub struct Engines {
+    pub domain: Arc<Domain>,
+    pub longest_message: usize,
+    pub longest_inject: usize,
+    contexts: Vec<(Arc<Context>, Address)>,
+    /// For each side, how many contexts there are and whether each is open.
+    is_open: Mutex<[Vec<bool>; 2]>,
+    default_flags: [u64; 2],
+    vector: OnceLock<Arc<AddressVector>>,
+    events: OnceLock<Arc<EventQueue>>,
+}
+
+/// The sides of an engine that one endpoint or context has opened, and what it has bound to them.
+pub struct Bindings {
+    pub engines: Arc<Engines>,
+    index: usize,
+    sides: Vec<Queue>,
+    queues: [OnceLock<Arc<CompletionQueue>>; 2],
+    counters: [OnceLock<Arc<Counter>>; COUNTED.len()],
+}
+
+/// What is behind an `fid_ep`. An alias is another with the same bindings.
+pub struct Port {
+    pub context: Arc<Context>,
+    flags: [AtomicU64; 2],
+    pub bindings: Arc<Bindings>,
+}
+
+/// Anything that can be bound to an endpoint.
+pub enum Resource {
+    Vector(Arc<AddressVector>),
+    Queue(Arc<CompletionQueue>),
+    Counter(Arc<Counter>),
+    Events(Arc<EventQueue>),
+}
+
+fn builder(domain: &Domain, info: &Info, caps: u64) -> Builder {
+    let (settings, socket) = (&domain.settings, info.source.as_ref().and_then(Place::socket_of));
+    let builder = settings.builder.clone();
+    match (settings.remote, socket.map(|socket| socket.to_string())) {
+        // One that is only for this host opens nothing on the network.
+        _ if caps & FI_REMOTE_COMM == 0 && settings.local == Local::Shm => builder.remote(Remote::Off),
+        (Remote::Verbs | Remote::Efa, Some(socket)) => builder.rdma_device(&domain.name).bind(&socket),
+        (Remote::Verbs | Remote::Efa, None) => builder.rdma_device(&domain.name),
+        (_, socket) => builder.bind(socket.as_ref().unwrap_or(&domain.name)),
+    }
+}
+
+fn bind_once<T>(place: &OnceLock<Arc<T>>, resource: &Arc<T>, what: &str) -> Result {
+    place.set(Arc::clone(resource)).map_err(|_| invalid(format_args!("{what} is bound already")))
+}
+
+impl Engines {
+    /// `class` says whether it is scalable.
+    pub fn open(domain: Arc<Domain>, info: &Info, class: usize) -> Result<Arc<Self>> {
+        let kind = if info.attributes.endpoint.type_ == FI_EP_DGRAM { FI_EP_DGRAM } else { FI_EP_RDM };
+        let granted = info.attributes.granted(kind, &domain.settings, domain.fabric.version);
+        let granted = granted.map_err(|lack| invalid(format_args!("no endpoint has the {lack} in that info")))?;
+        let counts =
+            if class == FI_CLASS_SEP { [granted.endpoint.tx_ctx_cnt, granted.endpoint.rx_ctx_cnt] } else { [1; 2] };
+        let service = if kind == FI_EP_DGRAM { Service::Datagrams } else { Service::Reliable };
+        let endpoints =
+            builder(&domain, info, granted.caps).service(service).open_contexts(counts[0].max(counts[1]))?;
+        let place = |endpoint: flitwire::Endpoint| {
+            let address = endpoint.address();
+            (Context::new(endpoint, granted.caps, kind, domain.locking), address)
+        };
+        let engines = Arc::new(Self {
+            longest_message: granted.endpoint.max_msg_size,
+            longest_inject: granted.transmit.inject_size,
+            contexts: endpoints.into_iter().map(place).collect(),
+            is_open: Mutex::new(counts.map(|count| vec![false; count])),
+            default_flags: [granted.transmit.op_flags, granted.receive.op_flags],
+            vector: OnceLock::new(),
+            events: OnceLock::new(),
+            domain,
+        });
+        for (context, _) in &engines.contexts {
+            if regions::rights_in(granted.caps).is_some() {
+                engines.domain.regions.serve_from(context);
+            }
+            if engines.domain.has_progress_threads {
+                progress_thread::start(context)?;
+            }
+        }
+        Ok(engines)
+    }
+
+    fn bind_vector(&self, vector: &Arc<AddressVector>) -> Result {
+        // A context may be given the vector that its scalable endpoint has.
+        if self.vector.get().is_some_and(|bound| Arc::ptr_eq(bound, vector)) {
+            return Ok(());
+        }
+        bind_once(&self.vector, vector, "an address vector")?;
+        self.contexts.iter().try_for_each(|(context, _)| {
+            vector.serve(context);
+            context.change(|state| state.peers.vector = Some(Arc::clone(vector)))
+        })
+    }
+}
+
+impl Drop for Engines {
+    fn drop(&mut self) {
+        self.contexts.iter().for_each(|(context, _)| context.close());
+    }
+}
+
+impl Port {
+    /// Opens some `sides` of one engine: both for an endpoint, one for a context, none for a scalable endpoint itself.
+    pub fn open(engines: Arc<Engines>, index: usize, sides: &[Queue], flags: Option<u64>) -> Result<Self> {
+        for &side in sides {
+            match lock(&engines.is_open)[side as usize].get_mut(index) {
+                Some(is_open @ false) => *is_open = true,
+                Some(true) => return Err(refusal(libc::EADDRINUSE, format_args!("context {index} is open already"))),
+                None => return Err(invalid(format_args!("the endpoint has no context {index}"))),
+            }
+        }
+        let (context, flags) =
+            (Arc::clone(&engines.contexts[index].0), flags.map_or(engines.default_flags, |own| [own; 2]));
+        let bindings =
+            Bindings { engines, index, sides: sides.into(), queues: Default::default(), counters: Default::default() };
+        Ok(Self { context, flags: flags.map(AtomicU64::new), bindings: Arc::new(bindings) })
+    }
+
+    pub fn alias(&self, flags: u64) -> Result<Self> {
+        let own = SIDES.map(|(_, side)| AtomicU64::new(self.flags(side)));
+        let alias = Self { context: Arc::clone(&self.context), flags: own, bindings: Arc::clone(&self.bindings) };
+        alias.set_flags(flags).map(|()| alias)
+    }
+
+    pub fn address(&self) -> Address {
+        self.bindings.engines.contexts[self.bindings.index].1
+    }
+
+    /// Those of the calls that take none.
+    #[inline(always)]
+    pub fn flags(&self, side: Queue) -> u64 {
+        self.flags[side as usize].load(Relaxed)
+    }
+
+    /// The side that `FI_TRANSMIT` or `FI_RECV` names among `flags`.
+    pub fn side_in(flags: u64) -> Result<Queue> {
+        let found = SIDES.into_iter().find(|&(bit, _)| flags & (FI_SEND | FI_RECV) == bit);
+        found.map(|(_, side)| side).ok_or_else(|| invalid("the flags need just one of FI_TRANSMIT and FI_RECV"))
+    }
+
+    pub fn set_flags(&self, flags: u64) -> Result {
+        self.flags[Self::side_in(flags)? as usize].store(flags & !(FI_SEND | FI_RECV), Relaxed);
+        Ok(())
+    }
+
+    pub fn bind(&self, resource: Resource, flags: u64) -> Result {
+        let Bindings { engines, sides, queues, counters, .. } = &*self.bindings;
+        let check = |domain: &Arc<Domain>, known: u64| match (Arc::ptr_eq(domain, &engines.domain), flags & !known) {
+            (false, _) => Err(refusal(FI_EDOMAIN, "it belongs to another domain")),
+            (_, 1..) => Err(refusal(FI_EBADFLAGS, "a flag means nothing for that binding")),
+            _ => Ok(()),
+        };
+        match resource {
+            Resource::Events(events) => bind_once(&engines.events, &events, "an event queue"),
+            Resource::Vector(vector) => check(&vector.domain, u64::MAX).and_then(|()| engines.bind_vector(&vector)),
+            Resource::Queue(queue) => {
+                check(&queue.domain, FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION)?;
+                for (_, side) in SIDES.into_iter().filter(|(bit, side)| flags & bit != 0 && sides.contains(side)) {
+                    bind_once(&queues[side as usize], &queue, "a completion queue")?;
+                    self.context.change(|state| state.side(side).bind_queue(flags & FI_SELECTIVE_COMPLETION != 0))?;
+                    queue.attach(&self.context, side);
+                }
+                Ok(())
+            }
+            Resource::Counter(counter) => {
+                check(&counter.domain, COUNTED.iter().map(|(bit, ..)| bit).sum())?;
+                for (&(bit, kind, side), place) in COUNTED.iter().zip(counters) {
+                    if flags & bit != 0 && sides.contains(&side) {
+                        bind_once(place, &counter, "a counter")?;
+                        counter.attach(&self.context, kind);
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub fn enable(&self) -> Result {
+        let Bindings { engines, sides, queues, counters, .. } = &*self.bindings;
+        // A scalable endpoint may be given its vector after its contexts are enabled.
+        if sides.len() == SIDES.len() && engines.vector.get().is_none() {
+            return Err(refusal(FI_ENOAV, "no address vector is bound"));
+        }
+        let is_heard =
+            queues.iter().any(|queue| queue.get().is_some()) || counters.iter().any(|counter| counter.get().is_some());
+        if !(is_heard || sides.is_empty() || engines.domain.has_progress_threads) {
+            return Err(refusal(FI_ENOCQ, "no completion queue or counter is bound, so nothing could poll it"));
+        }
+        self.context.change(|state| sides.iter().for_each(|&side| state.side(side).is_enabled = true))
+    }
+
+    /// On a scalable endpoint it is for every context.
+    pub fn set_least_multi_receive_room(&self, room: usize) -> Result {
+        let Bindings { engines, index, sides, .. } = &*self.bindings;
+        let contexts = if sides.is_empty() { &engines.contexts[..] } else { &engines.contexts[*index..=*index] };
+        contexts.iter().try_for_each(|(context, _)| context.change(|state| state.least_multi_receive_room = room))
+    }
+
+    pub fn has_open_contexts(&self) -> bool {
+        self.bindings.sides.is_empty() && Arc::strong_count(&self.bindings.engines) > 1
+    }
+
+    pub fn report(&self, probe: Probe) {
+        if let (Some(entry), Some(queue)) = (probe, self.bindings.queues[Queue::Receive as usize].get()) {
+            queue.add(entry);
+        }
+    }
+}
+
+impl Drop for Bindings {
+    fn drop(&mut self) {
+        let (context, _) = &self.engines.contexts[self.index];
+        for (&(_, kind, _), counter) in COUNTED.iter().zip(&self.counters) {
+            counter.get().inspect(|counter| counter.detach(context, kind));
+        }
+        for &side in &self.sides {
+            self.queues[side as usize].get().inspect(|queue| queue.detach(context, side));
+            _ = context.change(|state| state.side(side).unbind());
+            lock(&self.engines.is_open)[side as usize][self.index] = false;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A domain's memory regions. Each is open, under the same key, in every engine of the domain that peers may access.
+
+use crate::abi::memory::Exposed;
+use crate::context::{Context, Contexts};
+use crate::errno::{Result, refusal};
+use crate::lock::lock;
+use flitwire::{Place, RemoteKey, Rights};
+use flitwire_fabric_sys::*;
+use foldhash::HashMap;
+use std::collections::hash_map::Entry;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+#[derive(Clone, Copy)]
+pub struct Region {
+    pub bytes: Exposed,
+    pub rights: Rights,
+    pub start: Place,
+}
+
+pub struct Regions {
+    makes_keys: bool,
+    /// Peers name a byte by its virtual address, and not by its offset.
+    uses_addresses: bool,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    regions: HashMap<RemoteKey, Region>,
+    contexts: Contexts,
+}
+
+/// What peers may do, by the `FI_REMOTE_*` bits of an access or of capabilities.
+pub fn rights_in(bits: u64) -> Option<Rights> {
+    match (bits & FI_REMOTE_READ != 0, bits & FI_REMOTE_WRITE != 0) {
+        (true, true) => Some(Rights::ReadWrite),
+        (true, false) => Some(Rights::Read),
+        (false, true) => Some(Rights::Write),
+        (false, false) => None,
+    }
+}
+
+impl Regions {
+    pub fn new(mode: i32) -> Self {
+        let (makes_keys, uses_addresses) = (FI_MR_BASIC | FI_MR_PROV_KEY, FI_MR_BASIC | FI_MR_VIRT_ADDR);
+        Self { makes_keys: mode & makes_keys != 0, uses_addresses: mode & uses_addresses != 0, open: Mutex::default() }
+    }
+
+    /// Gives the region's key and first offset. Without `rights` it is for local use, which needs nothing.
+    pub fn register(&self, bytes: Exposed, rights: Option<Rights>, requested: RemoteKey) -> Result<Place> {
+        // MPICH keeps the top bit for itself, and all ones means no key.
+        let key = if self.makes_keys { RemoteKey(getrandom::u64().map_err(io::Error::other)? >> 1) } else { requested };
+        let start = key.at(if self.uses_addresses { bytes.address() } else { 0 });
+        let Some(rights) = rights else { return Ok(start) };
+        let Open { regions, contexts } = &mut *lock(&self.open);
+        let Entry::Vacant(place) = regions.entry(key) else {
+            return Err(refusal(FI_ENOKEY, format_args!("an open region already has the key {}", key.0)));
+        };
+        let region = *place.insert(Region { bytes, rights, start });
+        contexts.post(|mail| mail.open_region(region));
+        Ok(start)
+    }
+
+    pub fn close(&self, key: RemoteKey) {
+        let open = &mut *lock(&self.open);
+        open.regions.remove(&key);
+        open.contexts.post(|mail| mail.close_region(key));
+        // The memory is the program's again as soon as this returns.
+        open.contexts.catch_up();
+    }
+
+    /// Opens every region in `context`, now and from now on.
+    pub fn serve_from(&self, context: &Arc<Context>) {
+        let open = &mut *lock(&self.open);
+        context.post(|mail| open.regions.values().for_each(|&region| mail.open_region(region)));
+        open.contexts.add(context);
+    }
+}
