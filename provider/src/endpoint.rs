@@ -212,13 +212,14 @@ impl Port {
 
     pub fn enable(&self) -> Result {
         let Bindings { engines, sides, queues, counters, .. } = &*self.bindings;
-        // A scalable endpoint may be given its vector after its contexts are enabled.
-        if sides.len() == SIDES.len() && engines.vector.get().is_none() {
+        // A context may get its vector later, and be polled by way of its other half.
+        let is_whole = sides.len() == SIDES.len();
+        if is_whole && engines.vector.get().is_none() {
             return Err(refusal(FI_ENOAV, "no address vector is bound"));
         }
         let is_heard =
             queues.iter().any(|queue| queue.get().is_some()) || counters.iter().any(|counter| counter.get().is_some());
-        if !(is_heard || sides.is_empty() || engines.domain.has_progress_threads) {
+        if is_whole && !(is_heard || engines.domain.has_progress_threads) {
             return Err(refusal(FI_ENOCQ, "no completion queue or counter is bound, so nothing could poll it"));
         }
         self.context.change(|state| sides.iter().for_each(|&side| state.side(side).is_enabled = true))

@@ -32,8 +32,7 @@ provider_was_used() {
             for (i = 1; i <= NF; i++)
                 if (split($i, pair, "=") == 2 && pair[2] > 0 && !seen[process, pair[1]]++) users[pair[1]]++
             if (devices !~ /udp/ && !/remote_peers=0/) wrong("remote peers without udp: " $0)
-            # An endpoint may be its own local peer.
-            if (devices !~ /shm/ && !/local_peers=[01] /) wrong("local peers without shm: " $0)
+            if (devices !~ /shm/ && !/local_peers=0/) wrong("local peers without shm: " $0)
         }
         END {
             split(counts (devices ~ /shm/ ? " local_peers" : "") (devices ~ /udp/ ? " remote_peers" : ""), names)
@@ -49,7 +48,7 @@ client_case() {
     local name="$1, on $FI_FLITWIRE_DEVICES" start=$SECONDS
     shift
     "$@" &>"$work/output" && echo "ok: $name ($((SECONDS - start)) s)" && return
-    grep -av ':core:[a-z_]*:.*<info>' "$work/output" | tail -n 60
+    awk '!/<info>/ || /closed: /' "$work/output" | tail -n 40
     echo "FAILED: $name"
     failures=$((failures + 1))
 }

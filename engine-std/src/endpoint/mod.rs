@@ -135,7 +135,7 @@ impl Endpoint {
     /// Undoes [`insert`](Self::insert), and unlike [`remove`](Self::remove) leaves any connection as it is. The peer is
     /// then like one that called in: its place in the table is free for another once it has gone.
     pub fn release(&mut self, peer: PeerId) -> Result<(), Error> {
-        Ok(self.engine.release(peer)?)
+        Ok(self.engine.own()?.release(peer)?)
     }
 
     /// How a peer is reached.

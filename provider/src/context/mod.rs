@@ -15,7 +15,7 @@ use crate::abi::log;
 use crate::errno::{AGAIN, Errno, Result, refusal};
 use crate::lock::{Guarded, Locking};
 use crate::waiting::{Bell, Sleepers};
-use flitwire::{Claim, Counter, Endpoint, Queue, Route, Token};
+use flitwire::{Claim, Counter, Endpoint, Queue, Token};
 use flitwire_fabric_sys::*;
 use foldhash::HashMap;
 use mail::Mailbox;
@@ -249,17 +249,16 @@ impl State {
         Ok(is_idle)
     }
 
-    fn log_totals(&mut self) {
+    fn log_totals(&self) {
         use Counter::*;
         let [sent, received, read, written, served_reads, served_writes] =
             [Send, Receive, Read, Write, RemoteRead, RemoteWrite]
                 .map(|counter| self.endpoint.counted(counter).successes);
-        let peers = |route| self.peers.used().filter(|&peer| self.endpoint.route(peer).ok() == Some(route)).count();
         log::info(format_args!(
             "closed: sent={sent} received={received} read={read} written={written} served={} local_peers={} remote_peers={}",
             served_reads + served_writes,
-            peers(Route::Local),
-            peers(Route::Remote),
+            self.peers.local,
+            self.peers.remote,
         ));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::address_vector::{AddressVector, Name};
 use crate::errno::{Result, refusal};
-use flitwire::{Endpoint, PeerId};
+use flitwire::{Endpoint, PeerId, Route};
 use flitwire_fabric_sys::*;
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -15,6 +15,9 @@ pub struct Peers {
     further: Vec<Vec<Option<PeerId>>>,
     /// Those that completions have named, each by its index.
     names: HashMap<PeerId, fi_addr_t>,
+    /// How many have been used by each route.
+    pub local: usize,
+    pub remote: usize,
 }
 
 impl Peers {
@@ -35,6 +38,11 @@ impl Peers {
             return Ok(peer);
         }
         let peer = endpoint.insert(&vector.address(name)?)?;
+        match endpoint.route(peer)? {
+            Route::Own => {}
+            Route::Local => self.local += 1,
+            Route::Remote => self.remote += 1,
+        }
         self.further.resize_with(self.further.len().max(context), Vec::new);
         let peers = if context == 0 { &mut self.first } else { &mut self.further[context - 1] };
         peers.resize(peers.len().max(index + 1), None);
@@ -59,9 +67,5 @@ impl Peers {
             }
         }
         self.names = HashMap::default();
-    }
-
-    pub fn used(&self) -> impl Iterator<Item = PeerId> {
-        self.first.iter().chain(self.further.iter().flatten()).flatten().copied()
     }
 }
