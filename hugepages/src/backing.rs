@@ -5,6 +5,14 @@ use std::io;
 use crate::mapping::{Advice, Mapping};
 use crate::{Pages, Policy, host, transparent};
 
+/// The system's own error stays within reach, as the source.
+#[derive(Debug, thiserror::Error)]
+#[error("a region of {len} bytes cannot be had: {source}")]
+struct Shortage {
+    len: usize,
+    source: io::Error,
+}
+
 /// Tries each kind of page that `policy` allows, best first. `allocate` is given `len` rounded up to whole pages.
 pub(crate) fn best_pages<T>(
     len: usize,
@@ -33,7 +41,7 @@ pub(crate) fn best_pages<T>(
         );
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, message));
     }
-    attempt(host::base_pages())
+    attempt(host::base_pages()).map_err(|source| io::Error::new(source.kind(), Shortage { len, source }))
 }
 
 /// Fills a fresh mapping with `pages`, so that a shortage is an error now rather than a signal later.

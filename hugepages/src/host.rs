@@ -2,6 +2,8 @@
 
 use std::{fs, io, sync::OnceLock};
 
+use rustix::process::{Resource, getrlimit};
+
 use crate::Pages;
 
 /// The default hugetlb size, whether or not any such page is free.
@@ -33,6 +35,16 @@ pub(crate) fn check_region_len(len: usize) -> io::Result<()> {
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, message));
     }
     Ok(())
+}
+
+/// Refuses a length that a memfd may not have. The kernel would answer with `SIGXFSZ`, which ends the process.
+pub(crate) fn check_file_len(len: usize) -> io::Result<()> {
+    match getrlimit(Resource::Fsize).current {
+        Some(most) if len as u64 > most => {
+            Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("`ulimit -f` allows only {most}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The bytes in the first line of the form `name 2048 kB`.

@@ -7,7 +7,10 @@ use std::ptr::NonNull;
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 
 use crate::mapping::Mapping;
-use crate::{Pages, Policy, backing};
+use crate::{Pages, Policy, backing, host};
+
+/// On many kernels any signal ends an `fallocate`, so a long one might never get past a frequent timer.
+const ALLOCATION_STEP: usize = 2 << 20;
 
 /// A zeroed `memfd` of fixed size, mapped into this process.
 ///
@@ -27,13 +30,14 @@ impl SharedRegion {
     /// All the memory is taken now and the size is sealed, so a later access does not raise `SIGBUS`.
     ///
     /// # Errors
-    /// If `len` is zero, memory or descriptors are short, or the policy is [`Policy::Require`] and there are no huge
-    /// pages.
+    /// If `len` is zero, memory or descriptors are short, it is past `ulimit -f`, or the policy is [`Policy::Require`]
+    /// and there are no huge pages. The error gives the bytes needed.
     pub fn create(len: usize, policy: Policy) -> io::Result<Self> {
         backing::best_pages(len, policy, Self::create_on)
     }
 
     fn create_on(pages: Pages, len: usize) -> io::Result<Self> {
+        host::check_file_len(len)?;
         let mut flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         flags.set(MemfdFlags::HUGETLB, matches!(pages, Pages::Hugetlb(_)));
         let file = fs::memfd_create("flitwire", flags)?;
@@ -44,7 +48,10 @@ impl SharedRegion {
         backing::back(&mapping, pages)?;
         // This takes the memory on kernels too old to populate a mapping. It comes last because it picks page sizes
         // without regard to the mapping's advice.
-        rustix::io::retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))?;
+        for offset in (0..len).step_by(ALLOCATION_STEP) {
+            let step = ALLOCATION_STEP.min(len - offset) as u64;
+            rustix::io::retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), offset as u64, step))?;
+        }
         Ok(Self { file, mapping, pages })
     }
 

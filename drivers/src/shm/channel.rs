@@ -1,7 +1,7 @@
 //! The two rings between this endpoint and one peer.
 
 use super::batch;
-use super::direct::Shared;
+use super::direct::{FIRST_TURN, Shared};
 use super::peer::Peer;
 use super::segments::{Lane, PeerLane};
 use flitwire_core::Cause;
@@ -28,7 +28,7 @@ pub(super) struct Channel {
     /// This side's greeting has been sent.
     pub is_greeted: bool,
     pub shared: Option<Shared>,
-    /// How many times the sender has been asked to help.
+    /// The number of the last request for the sender's help.
     pub turns: u64,
 }
 
@@ -43,7 +43,7 @@ impl Channel {
             address: *address,
             is_greeted: false,
             shared: None,
-            turns: 0,
+            turns: FIRST_TURN,
         })
     }
 
@@ -73,6 +73,10 @@ impl Channel {
     #[inline(always)]
     pub fn has_record(&self) -> bool {
         self.inbound.as_ref().is_some_and(|inbound| inbound.consumer.has_record())
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.has_record() || self.peer.end.is_some()
     }
 
     /// Hands the waiting records to `handler`.

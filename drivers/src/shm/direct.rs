@@ -7,12 +7,15 @@ use super::channel::Channel;
 use super::claim::{Claim, Outcome};
 use super::peer_memory::Place;
 use super::regions::Regions;
+use flitwire_core::Cause;
 use flitwire_core::link::{Portion, Pull, PullTarget, Pulled};
 use flitwire_core::ring::Ring;
+use flitwire_pkt::Secret;
 use flitwire_pkt::record::{Assist, Exposure, Head, Kind};
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most that one call copies, so that a huge message does not hold up the poll.
 const PIECE: usize = 1 << 20;
@@ -23,6 +26,9 @@ const LEAST_SHARED_MAPPED: usize = 32 << 10;
 const LEAST_SHARED_THROUGH_KERNEL: usize = 128 << 10;
 /// How long a disconnect waits for the sender to finish a half before it leaks the buffer.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Turns are counted from far above zero, so that a small stray value in the claim word is not one.
+pub(super) const FIRST_TURN: u64 = 0x0b5d_39a7_0000_0000;
 
 /// A piece whose back half has been put to the sender.
 #[derive(Clone, Copy)]
@@ -59,10 +65,10 @@ impl Channel {
             }
         };
         let Shared { turn, front, length, has_front } = shared;
-        let has_all = match (front < length).then(|| self.claim(turn).shut()) {
-            None | Some(Outcome::Done) => has_front,
+        let has_all = match if front < length { self.shut(turn) } else { Some(Outcome::Done) } {
+            Some(Outcome::Done) => has_front,
             Some(Outcome::Unclaimed) => has_front && self.read(pull, front, &mut target[front..length]).is_some(),
-            Some(Outcome::Busy) => {
+            Some(Outcome::Busy) | None => {
                 self.shared = Some(shared);
                 return Pulled::Pending;
             }
@@ -72,6 +78,22 @@ impl Channel {
 
     fn claim(&self, turn: u64) -> Claim<'_> {
         Claim { word: self.lane.producer.ring().claim(), turn }
+    }
+
+    /// Tries to end a turn. If the word has been scribbled on, nothing says whether the sender is writing, so that is
+    /// `None` and ends the connection.
+    fn shut(&mut self, turn: u64) -> Option<Outcome> {
+        let claim = self.claim(turn);
+        let outcome = claim.shut();
+        if claim.word.load(Ordering::Acquire) >> 2 != turn {
+            self.peer.end = Some(Cause::Protocol);
+            return None;
+        }
+        if outcome != Outcome::Busy {
+            // The sender may not have read the request yet, and one stray bit would reopen a turn that was left there.
+            claim.word.store(0, Ordering::Relaxed);
+        }
+        Some(outcome)
     }
 
     /// Asks the sender for the back half of `piece`, and gives the length of the front.
@@ -88,7 +110,7 @@ impl Channel {
         self.claim(self.turns).open();
         let assist = Assist { target, length: ((piece.len() - front) as u64).into(), turn: self.turns.into() };
         let head = Head::new(Kind::ASSIST, pull.ticket.0, (pull.offset + front) as u64);
-        self.write(head, assist.as_bytes(), Portion::Whole).map(|_| front)
+        self.write(head, Checked::new(assist).as_bytes(), Portion::Whole).map(|_| front)
     }
 
     /// Reads the message from `skip` bytes past the pull's offset.
@@ -109,13 +131,29 @@ impl Channel {
     pub fn abandon_pull(&mut self) -> PullTarget {
         let Some(Shared { turn, .. }) = self.shared.take() else { return PullTarget::Free };
         let start = Instant::now();
-        while self.claim(turn).shut() == Outcome::Busy && !self.peer.contact.has_ended() {
-            if start.elapsed() > PATIENCE {
-                return PullTarget::Busy;
+        loop {
+            match self.shut(turn) {
+                Some(Outcome::Unclaimed | Outcome::Done) => return PullTarget::Free,
+                _ if self.peer.contact.has_ended() => return PullTarget::Free,
+                Some(Outcome::Busy) if start.elapsed() < PATIENCE => std::thread::yield_now(),
+                Some(Outcome::Busy) | None => return PullTarget::Busy,
             }
-            std::thread::yield_now();
         }
-        PullTarget::Free
+    }
+}
+
+/// An `ASSIST` lies in shared memory, and a write through the kernel has no bounds, so a stray byte must not redirect it.
+#[derive(PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Checked {
+    assist: Assist,
+    hash: U64,
+}
+
+impl Checked {
+    fn new(assist: Assist) -> Self {
+        let hash = if assist.target.key == 0 { Secret([0; 16]).derive("assist", assist.as_bytes()) } else { 0 };
+        Self { assist, hash: hash.into() }
     }
 }
 
@@ -138,7 +176,8 @@ impl super::peer::Peer {
     /// The sender's part: an `ASSIST` record from `ring` about `message`. Any that makes no sense is left unclaimed.
     #[inline(never)]
     pub fn assist(&mut self, ring: Ring, head: Head, body: &[u8], message: Option<&[u8]>) -> Option<()> {
-        let Assist { target, length, turn } = Assist::read_from_bytes(body).ok()?;
+        let checked = Checked::read_from_bytes(body).ok().filter(|checked| *checked == Checked::new(checked.assist))?;
+        let Assist { target, length, turn } = checked.assist;
         let part = message?.get(head.word().try_into().ok()?..)?.get(..length.get().try_into().ok()?)?;
         Claim { word: ring.claim(), turn: turn.get() }.attempt(|| {
             let is_stranger = target.key == 0 && self.contact.has_ended();

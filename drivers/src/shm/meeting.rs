@@ -4,37 +4,38 @@
 //! socket, unless it has dialled too.
 
 use super::channel::Channel;
+use super::contact::Contact;
 use super::doorbell::PeerDoorbell;
 use super::peer::Peer;
 use super::segments::PeerLane;
 use super::socket::{Read, Socket};
+use super::watcher::Watcher;
 use super::{Shm, system};
-use flitwire_core::link::{Handler, Slot};
+use flitwire_core::link::Slot;
 use flitwire_core::{Cause, Route};
 use flitwire_pkt::Address;
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
 use rustix::io::Errno;
 use std::io;
+use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use zerocopy::{FromBytes, IntoBytes};
 
-/// Past this many callers that cannot be admitted yet, the rest wait in the listener's queue. It is large because a
-/// peer that does have a slot waits there with them.
-const MOST_CALLERS: usize = 1024;
-
 /// A greeting that has proved the secret, with what came with it.
 pub(super) struct Arrival {
-    address: Address,
+    pub address: Address,
     terms: Terms,
     lane: PeerLane,
     doorbell: PeerDoorbell,
     process: Option<OwnedFd>,
 }
 
-/// A connection that has been accepted and not yet given to a peer.
-pub(super) struct Caller {
-    socket: Socket,
-    arrival: Option<Arrival>,
+/// What a socket has brought of its greeting.
+pub(super) enum Heard {
+    Nothing,
+    /// It has proved the secret, and stays on the socket until this process can take its descriptors.
+    Proof,
+    All(Arrival),
 }
 
 impl Shm {
@@ -54,56 +55,54 @@ impl Shm {
         Ok(())
     }
 
-    /// Sends the channel's greeting, dialling first if need be. A queue that is full is tried again at each tick.
-    pub(super) fn greet(&mut self, slot: Slot) {
-        let Some(channel) = self.channels[slot.index()].as_mut() else { return };
-        let mut send = || {
-            let contact = &mut channel.peer.contact;
-            let socket = match &mut contact.socket {
-                Some(socket) => socket,
-                none => {
-                    let socket = Socket::dial(&channel.address)?;
-                    // A peer that dies before it answers may leave its listener open in a forked child.
-                    contact.process = socket.process()?.and_then(|process| self.watcher.watch(process, slot).ok());
-                    none.insert(self.watcher.watch(socket, slot)?)
-                }
-            };
-            let channel_number = (channel.lane.offset as u64).into();
-            let proposal =
-                Proposal { terms: self.terms, channel: channel_number, attempt: 0.into(), first_sequence: 0.into() };
-            let files = [channel.lane.segment_fd(), self.doorbell.fd()].into_iter();
-            let files: Vec<_> = files.chain(self.process.as_ref().map(OwnedFd::as_fd)).collect();
-            socket.send(Greeting::new(proposal, &self.own, &channel.address).as_bytes(), &files)
+    /// Sends the channel's greeting, dialling first if need be. One that cannot go yet is tried again at each tick.
+    /// It breaks if no other could go either, because this user has too many descriptors in flight.
+    pub(super) fn greet(&mut self, slot: Slot) -> ControlFlow<()> {
+        let Some(channel) = self.channels[slot.index()].as_mut() else { return ControlFlow::Continue(()) };
+        let greeting = greeting(self.terms, channel.lane.offset, &self.own, &channel.address);
+        let files = [channel.lane.segment_fd(), self.doorbell.fd()].into_iter();
+        let files: Vec<_> = files.chain(self.process.as_ref().map(OwnedFd::as_fd)).collect();
+        let send = |socket: &Socket| socket.send(greeting.as_bytes(), &files);
+        let sent = match &channel.peer.contact.socket {
+            Some(socket) => send(socket),
+            None => dial(&self.watcher, slot, &channel.address, send).map(|contact| channel.peer.contact = contact),
         };
-        match send() {
+        match sent {
             Ok(()) => channel.is_greeted = true,
-            Err(Errno::AGAIN | Errno::TOOMANYREFS) => {}
+            Err(Errno::AGAIN) => {}
+            Err(Errno::TOOMANYREFS) => return ControlFlow::Break(()),
             Err(Errno::CONNREFUSED | Errno::CONNRESET | Errno::PIPE | Errno::ACCESS | Errno::SRCH) => {
                 channel.peer.end = Some(Cause::Gone)
             }
             Err(error) => channel.peer.end = Some(system(&error.into())),
         }
+        ControlFlow::Continue(())
     }
 
     /// The greeting on a socket, if it has come. It is left there while this process is short of descriptors, since
     /// its sender may have written messages that it counts as sent.
-    fn read_greeting(&self, socket: &Socket) -> Result<Option<Arrival>, Cause> {
+    pub(super) fn read_greeting(&self, socket: &Socket) -> Result<Heard, Cause> {
         let mut buffer = [0; 256];
-        let (bytes, mut files) = match socket.peek(&mut buffer) {
-            Read::Message(bytes, files) => (bytes, files),
-            Read::Nothing | Read::OutOfFiles => return Ok(None),
+        let (bytes, files) = match socket.peek(&mut buffer) {
+            Read::Message(bytes, files) => (bytes, Some(files)),
+            Read::OutOfFiles(bytes) => (bytes, None),
+            Read::Nothing => return Ok(Heard::Nothing),
             Read::Closed => return Err(Cause::Gone),
         };
-        let (greeting, _) = Greeting::read_from_prefix(bytes).map_err(|_| Cause::Protocol)?;
-        let sender =
-            greeting.sender(&self.own).filter(|sender| Route::between(&self.own, sender) == Some(Route::Local));
+        let (theirs, _) = Greeting::read_from_prefix(bytes).map_err(|_| Cause::Protocol)?;
+        let sender = theirs.sender(&self.own).filter(|sender| Route::between(&self.own, sender) == Some(Route::Local));
         let address = sender.ok_or(Cause::Protocol)?;
-        let terms = self.terms.agree(&greeting.proposal.terms).ok_or(Cause::Version)?;
+        let Some(terms) = self.terms.agree(&theirs.proposal.terms) else {
+            // The other side comes to the same answer from this side's terms.
+            _ = socket.send(greeting(self.terms, 0, &self.own, &address).as_bytes(), &[]);
+            return Err(Cause::Version);
+        };
+        let Some(mut files) = files else { return Ok(Heard::Proof) };
         let (segment, doorbell) = files.next().zip(files.next()).ok_or(Cause::Protocol)?;
-        let lane = PeerLane::open(segment, greeting.proposal.channel.get()).map_err(|error| system(&error))?;
+        let lane = PeerLane::open(segment, theirs.proposal.channel.get()).map_err(|error| system(&error))?;
         let doorbell = PeerDoorbell::open(doorbell).map_err(|error| system(&error))?;
         socket.skip();
-        Ok(Some(Arrival { address, terms, lane, doorbell, process: files.next() }))
+        Ok(Heard::All(Arrival { address, terms, lane, doorbell, process: files.next() }))
     }
 
     fn attach(&mut self, slot: Slot, arrival: Arrival) {
@@ -124,8 +123,8 @@ impl Shm {
         let mut end = channel.peer.contact.has_ended().then_some(Cause::Gone);
         if let (None, Some(socket)) = (&channel.peer.doorbell, channel.peer.contact.inbound()) {
             match self.read_greeting(socket) {
-                Ok(Some(arrival)) => self.attach(slot, arrival),
-                Ok(None) => {}
+                Ok(Heard::All(arrival)) => self.attach(slot, arrival),
+                Ok(Heard::Nothing | Heard::Proof) => {}
                 Err(cause) => end = Some(cause),
             }
         }
@@ -137,33 +136,8 @@ impl Shm {
         }
     }
 
-    /// Accepts everyone who is waiting, and tries again with those who could not be admitted before.
-    pub(super) fn receive_callers(&mut self, handler: &mut impl Handler) {
-        for caller in std::mem::take(&mut self.callers) {
-            self.receive_caller(handler, caller);
-        }
-        while self.callers.len() < MOST_CALLERS {
-            match self.listener.accept() {
-                Ok(socket) => self.receive_caller(handler, Caller { socket, arrival: None }),
-                Err(Errno::ACCESS) => self.statistics.foreign += 1,
-                Err(_) => break,
-            }
-        }
-    }
-
-    /// A caller for whom there is no room is kept waiting: it may have written messages that it counts as sent.
-    fn receive_caller(&mut self, handler: &mut impl Handler, Caller { socket, arrival }: Caller) {
-        let arrival = match arrival.map_or_else(|| self.read_greeting(&socket), |arrival| Ok(Some(arrival))) {
-            Ok(Some(arrival)) => arrival,
-            Ok(None) => return self.callers.push(Caller { socket, arrival: None }),
-            Err(_) => return self.statistics.foreign += 1,
-        };
-        if self.departures.claim_call(&arrival.address) {
-            return;
-        }
-        let Some(slot) = self.slot_for(handler, &arrival.address) else {
-            return self.callers.push(Caller { socket, arrival: Some(arrival) });
-        };
+    /// Makes a caller's socket that of the channel in `slot`, and answers on it unless this side has dialled too.
+    pub(super) fn join(&mut self, slot: Slot, socket: Socket, arrival: Arrival) {
         let socket = self.watcher.watch(socket, slot);
         self.attach(slot, arrival);
         let Some(peer) = self.channel(slot).map(|channel| &mut channel.peer) else { return };
@@ -171,24 +145,33 @@ impl Shm {
             Ok(socket) if peer.contact.socket.is_some() => peer.contact.second = Some(socket),
             Ok(socket) => {
                 peer.contact.socket = Some(socket);
-                self.greet(slot);
+                _ = self.greet(slot);
             }
             Err(error) => peer.end = Some(system(&error.into())),
         }
     }
+}
 
-    /// A slot with a channel that has had no greeting yet.
-    fn slot_for(&mut self, handler: &mut impl Handler, address: &Address) -> Option<Slot> {
-        let mut slot = handler.admit(address)?;
-        self.hear_from(slot);
-        if self.channel(slot).is_some_and(|channel| channel.peer.doorbell.is_some()) {
-            // The peer removed this endpoint and has come back.
-            self.report_end(handler, slot, Cause::Left);
-            slot = handler.admit(address)?;
-        }
-        if self.channel(slot).is_none() {
-            self.open_channel(slot, address).ok()?;
-        }
-        Some(slot)
+fn greeting(terms: Terms, lane_offset: usize, own: &Address, other: &Address) -> Greeting {
+    let channel = (lane_offset as u64).into();
+    Greeting::new(Proposal { terms, channel, attempt: 0.into(), first_sequence: 0.into() }, own, other)
+}
+
+/// Calls `address` and greets it at once, or leaves no call open: a silent one may be taken for a stranger's.
+fn dial(
+    watcher: &Watcher,
+    slot: Slot,
+    address: &Address,
+    greet: impl Fn(&Socket) -> Result<(), Errno>,
+) -> Result<Contact, Errno> {
+    let socket = Socket::dial(address)?;
+    // A peer that dies before it answers may leave its listener open in a forked child.
+    let (process, socket) = (socket.process()?, watcher.watch(socket, slot)?);
+    if let Err(error) = greet(&socket) {
+        watcher.forget(socket.as_fd());
+        // The next call tells a listener that dropped this one from a listener that has closed.
+        return Err(if matches!(error, Errno::PIPE | Errno::CONNRESET) { Errno::AGAIN } else { error });
     }
+    let process = process.and_then(|process| watcher.watch(process, slot).ok());
+    Ok(Contact { socket: Some(socket), second: None, process })
 }

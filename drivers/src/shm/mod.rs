@@ -4,6 +4,7 @@
 //! with a length or an index.
 
 mod batch;
+mod callers;
 mod channel;
 mod claim;
 mod contact;
@@ -42,6 +43,7 @@ use regions::Regions;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use segments::Segments;
 use socket::{Listener, Socket};
+use std::error::Error;
 use std::io;
 use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
@@ -80,7 +82,7 @@ pub struct Shm {
     windows: windows::Windows,
     departures: Departures,
     listener: Listener,
-    callers: Vec<meeting::Caller>,
+    callers: callers::Callers,
     watcher: Watcher,
     /// This process's pidfd, where the kernel gives one.
     process: Option<OwnedFd>,
@@ -89,9 +91,13 @@ pub struct Shm {
     statistics: Statistics,
 }
 
-/// An error from the kernel as a cause; any other is about something that the peer sent.
+/// Why a connection could not be made: the peer sent something that is not valid, or the system refused.
 fn system(error: &io::Error) -> Cause {
-    error.raw_os_error().map_or(Cause::Protocol, Cause::System)
+    let source = error.source().and_then(|source| source.downcast_ref()).unwrap_or(error);
+    match source.kind() {
+        io::ErrorKind::InvalidInput => Cause::Protocol,
+        _ => Cause::System(source.raw_os_error().unwrap_or(libc::ENOMEM)),
+    }
 }
 
 impl Shm {
@@ -102,14 +108,14 @@ impl Shm {
             channels: Vec::new(),
             active: Vec::new(),
             parked: Vec::new(),
+            segments: Segments::new(pages)?,
             doorbell: Doorbell::new()?,
             batch: Batch::new(),
-            segments: Segments::new(pages)?,
             regions: Regions::default(),
             windows: windows::Windows::default(),
             departures: Departures::default(),
             listener: watcher.watch(Listener::bind(own)?, watcher::LISTENER)?,
-            callers: Vec::new(),
+            callers: callers::Callers::default(),
             watcher,
             process: pidfd_open(getpid(), PidfdFlags::empty()).ok(),
             own: *own,
@@ -131,7 +137,7 @@ impl Shm {
 
     #[inline(never)]
     fn has_room_for_batch(&mut self) -> bool {
-        self.channel(self.batch.peer).is_some_and(|channel| channel.lane.producer.has_room(batch::CAPACITY))
+        self.channel_for(self.batch.peer, 0).is_some_and(|channel| channel.lane.producer.has_room(batch::CAPACITY))
     }
 
     /// Comes before anything else is done to a ring, so the room that was there when the batch began still is.
@@ -154,10 +160,11 @@ impl Shm {
         self.channels.get_mut(slot.index())?.as_deref_mut()
     }
 
-    /// The channel, made ready for a body of this length.
+    /// The channel, made ready for a body of this length. It takes nothing before its greeting has gone, since a
+    /// record would then need a later poll to get to the peer.
     #[inline(always)]
     fn channel_for(&mut self, slot: Slot, length: usize) -> Option<&mut Channel> {
-        let channel = self.channels.get_mut(slot.index())?.as_deref_mut()?;
+        let channel = self.channels.get_mut(slot.index())?.as_deref_mut().filter(|channel| channel.is_greeted)?;
         if length >= LEAST_FOR_AREA && !channel.lane.has_area() {
             self.segments.lend_area(&mut channel.lane);
         }
@@ -168,7 +175,7 @@ impl Shm {
 impl Link for Shm {
     fn connect(&mut self, peer: Slot, address: &Address) -> Result<(), Cause> {
         self.open_channel(peer, address).map_err(|error| system(&error))?;
-        self.greet(peer);
+        _ = self.greet(peer);
         Ok(())
     }
 

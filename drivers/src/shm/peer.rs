@@ -10,6 +10,8 @@ use flitwire_core::Cause;
 const WAKE: u8 = 0;
 const BUFFERS: u8 = 1;
 const WINDOW: u8 = 2;
+/// More than a socket usually holds, but a peer that never stops cannot hold a poll. The rest wait for a tick.
+const MOST_NOTICES: usize = 1024;
 
 pub(super) struct Peer {
     pub contact: Contact,
@@ -50,7 +52,7 @@ impl Peer {
     #[cold]
     pub fn read_notices(&mut self) {
         let Some(socket) = self.contact.inbound() else { return };
-        loop {
+        for _ in 0..MOST_NOTICES {
             match socket.read(&mut [0; 256]) {
                 Read::Message(notice, mut files) => {
                     let outcome = match notice {
@@ -64,7 +66,7 @@ impl Peer {
                         return;
                     }
                 }
-                Read::OutOfFiles => {}
+                Read::OutOfFiles(_) => {}
                 Read::Nothing | Read::Closed => return,
             }
         }

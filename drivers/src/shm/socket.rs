@@ -12,6 +12,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const MOST_FILES: usize = 3;
+/// A listener's queue never holds more calls than this.
+pub(super) const MOST_QUEUED: usize = 4096;
 
 /// Abstract names leave no file behind. Anyone can list them, so this one gives nothing of the address away.
 fn name_of(address: &Address) -> Result<SocketAddrUnix> {
@@ -29,7 +31,7 @@ impl Listener {
     pub fn bind(own: &Address) -> Result<Self> {
         let socket = new_socket()?;
         net::bind(&socket, &name_of(own)?)?;
-        net::listen(&socket, i32::MAX)?;
+        net::listen(&socket, MOST_QUEUED as i32 - 1)?;
         Ok(Self(socket))
     }
 
@@ -59,7 +61,7 @@ pub(super) enum Read<'a> {
     Nothing,
     Message(&'a [u8], std::vec::IntoIter<OwnedFd>),
     /// The message's descriptors did not all come, because this process may open no more.
-    OutOfFiles,
+    OutOfFiles(&'a [u8]),
     Closed,
 }
 
@@ -127,7 +129,7 @@ impl Socket {
                     }
                 }
                 if message.flags.contains(ReturnFlags::CTRUNC) && files.len() < MOST_FILES {
-                    return Read::OutOfFiles;
+                    return Read::OutOfFiles(&buffer[..message.bytes]);
                 }
                 Read::Message(&buffer[..message.bytes], files.into_iter())
             }

@@ -20,10 +20,12 @@ impl Shm {
                 self.wake(slot);
             }
         }
+        let mut may_greet = true;
         for index in 0..self.active.len() {
             let slot = self.active[index];
-            if self.channel(slot).is_some_and(|channel| !channel.is_greeted && channel.peer.end.is_none()) {
-                self.greet(slot);
+            if may_greet && self.channel(slot).is_some_and(|channel| !channel.is_greeted && channel.peer.end.is_none())
+            {
+                may_greet = self.greet(slot).is_continue();
             }
             has_news |= self.channel(slot).is_some_and(|channel| channel.peer.end.is_some());
         }
@@ -69,11 +71,11 @@ impl Shm {
         });
     }
 
-    /// Puts the parked rings that have a record back in the poll set.
+    /// Puts the parked rings that have a record, or whose connection is over, back in the poll set.
     #[cold]
     pub(super) fn wake_ready(&mut self) {
         self.parked.retain(|&slot| {
-            let Some(channel) = self.channels[slot.index()].as_mut().filter(|channel| channel.has_record()) else {
+            let Some(channel) = self.channels[slot.index()].as_mut().filter(|channel| channel.has_work()) else {
                 return true;
             };
             channel.unpark();

@@ -178,7 +178,7 @@ fn peers_see_the_end(end: &str) {
     exchange(&mut met, to_child, &[8]);
     let dial = |endpoint: &mut flitwire::Endpoint| {
         let peer = endpoint.insert(&address).unwrap();
-        endpoint.inject(peer, Tag(0), &[]).unwrap();
+        endpoint.send(peer, Tag(0), [], Token(0)).unwrap();
         peer
     };
     child.line.hear();
