@@ -1,13 +1,14 @@
 //! Nonsense on an endpoint's own port, socket and rings is counted, and never reaches the application.
 
-use crate::harness::process::{alone, descriptors, own_sockets};
+use crate::harness::local::{dial, listening_name};
+use crate::harness::process::{alone, descriptors};
 use crate::harness::traffic::*;
 use flitwire::{Address, Buffer, Cause, Endpoint, Error, Failure, Filter, HugePages, Offload, Tag, Token};
-use nix::sys::socket::{self, AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, UnixAddr};
+use nix::sys::socket::{self, ControlMessage, MsgFlags};
 use std::fs::{self, File};
 use std::io::IoSlice;
 use std::net::UdpSocket;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -96,24 +97,11 @@ fn damaged_copies_of_real_datagrams_deliver_nothing() {
     });
 }
 
-/// The name of the only Unix socket that this process listens on.
-fn listening_name() -> UnixAddr {
-    let names: Vec<_> = own_sockets("unix", 6).into_iter().filter_map(|row| row.get(7).cloned()).collect();
-    let names: Vec<_> = names.iter().filter_map(|name| name.strip_prefix("@flitwire")).collect();
-    assert_eq!(names.len(), 1);
-    UnixAddr::new_abstract(format!("flitwire{}", names[0]).as_bytes()).unwrap()
-}
-
-fn dial(name: &UnixAddr) -> OwnedFd {
-    let socket = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None).unwrap();
-    socket::connect(socket.as_raw_fd(), name).unwrap();
-    socket
-}
-
 #[test]
 fn nonsense_on_the_unix_socket_is_counted_and_its_descriptors_closed() {
     alone(|| {
-        let (endpoint, name) = (shm().open().unwrap(), listening_name());
+        let endpoint = shm().open().unwrap();
+        let name = listening_name(&endpoint.address());
         withstand(endpoint, shm().open().unwrap(), |endpoint| {
             let (mut random, file) = (fastrand::Rng::with_seed(3), File::open("/dev/null").unwrap());
             let before = descriptors().len();
@@ -128,15 +116,6 @@ fn nonsense_on_the_unix_socket_is_counted_and_its_descriptors_closed() {
             }
             assert_eq!(descriptors().len(), before);
         });
-    });
-}
-
-#[test]
-fn callers_that_say_nothing_keep_nobody_out() {
-    alone(|| {
-        let (mut endpoint, name) = (shm().open().unwrap(), listening_name());
-        let mute: Vec<_> = (0..200).map(|_| (dial(&name), endpoint.progress())).collect();
-        withstand(endpoint, shm().open().unwrap(), |_| drop(mute));
     });
 }
 

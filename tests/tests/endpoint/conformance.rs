@@ -2,7 +2,7 @@
 
 use crate::harness::pair::{Pair, UNTOUCHED, Way};
 use crate::harness::traffic::*;
-use flitwire::{Endpoint, Error, Failure, Filter, Label, Limit, Tag, Token};
+use flitwire::{Buffer, Endpoint, Error, Failure, Filter, Label, Limit, Route, Tag, Token};
 
 over_each_way!(
     every_length_arrives_whole,
@@ -11,6 +11,8 @@ over_each_way!(
     tagged_and_untagged_never_match,
     order_holds_across_protocols,
     truncation_gives_exact_lengths,
+    truncation_writes_nothing_past_the_buffer,
+    accepted_injects_arrive_with_no_help_from_their_sender,
     injects_stop_at_their_limit,
     back_pressure_loses_nothing,
     both_directions_run_at_once,
@@ -154,6 +156,47 @@ fn truncation_gives_exact_lengths(way: Way) {
                 },
             );
         }
+    }
+}
+
+fn truncation_writes_nothing_past_the_buffer(way: Way) {
+    const MARGIN: usize = 64;
+    let mut pair = Pair::new(way);
+    for sent in EACH_PROTOCOL.into_iter().skip(1) {
+        let room = sent / 2 + 1;
+        // The receive's buffer is the front of a longer one.
+        let post = |pair: &mut Pair| {
+            let mut buffer = Buffer::from(vec![UNTOUCHED; room + MARGIN]);
+            let front = flitwire_core::Buffer::split_front(&mut buffer, room).unwrap();
+            pair.receiver().receive(Filter::any_tag(), front, Token(1)).unwrap();
+        };
+        early_and_late(
+            &mut pair,
+            post,
+            |pair| pair.send(Tag(0), sent, 1),
+            |pair| {
+                let whole = pair.received(1).buffer.rejoin().unwrap();
+                assert_filled(&whole[..room], 1);
+                assert_eq!(whole[room..], [UNTOUCHED; MARGIN]);
+                pair.finish(1);
+            },
+        );
+    }
+}
+
+fn accepted_injects_arrive_with_no_help_from_their_sender(way: Way) {
+    if way.loses_frames() {
+        return;
+    }
+    let mut pair = Pair::new(way.clone());
+    for is_first in [true, false] {
+        let accepted = (0..2).take_while(|&seed| pair.try_inject(Tag(0), &message(100, seed))).count() as u64;
+        assert!(accepted == 2 || is_first && way.route == Route::Remote);
+        for seed in 0..accepted {
+            pair.receiver().receive(Filter::any_tag(), Buffer::zeroed(100), Token(0)).unwrap();
+            assert_message(&pair.receiver().wait(PATIENCE).unwrap(), 100, seed);
+        }
+        pair.let_arrive();
     }
 }
 

@@ -1,10 +1,10 @@
 //! Many peers at once, peers of both kinds, peers that fall quiet, and sides that really run in parallel.
 
 use crate::harness::pair::{Memory, Pair, Way};
-use crate::harness::process::{Child, alone, in_child};
+use crate::harness::process::{Child, alone, in_child, limit};
 use crate::harness::traffic::*;
 use flitwire::{Buffer, Direction, Endpoint, Filter, HugePages, Label, Route, Tag, Token};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::Resource;
 
 /// Every spoke sends `lengths` to the hub at once, and the hub sends each message back.
 fn echo_all(hub: &mut Endpoint, spokes: &mut [Endpoint], lengths: &[usize]) {
@@ -39,8 +39,7 @@ fn echo_all(hub: &mut Endpoint, spokes: &mut [Endpoint], lengths: &[usize]) {
 
 fn crowd(way: Way) {
     alone(|| {
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+        limit(Resource::RLIMIT_NOFILE, u64::MAX);
         let spoke = || way.builder.clone().huge_pages(HugePages::Off).max_peers(1).open().unwrap();
         // More than one segment has rings for, and far more than it has bulk areas.
         let mut spokes: Vec<_> = (0..120).map(|_| spoke()).collect();

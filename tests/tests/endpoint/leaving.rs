@@ -2,6 +2,7 @@
 
 use crate::harness::pair::{Memory, Pair, Way};
 use crate::harness::process::{Child, in_child};
+use crate::harness::seccomp::deny;
 use crate::harness::traffic::*;
 use flitwire::{Buffer, Cause, Direction, Endpoint, Error, Failure, Filter, Label, PeerId, Tag, Token};
 use std::time::Duration;
@@ -161,6 +162,40 @@ fn a_killed_peer_ends_each_of_its_operations_once_and_no_others() {
     assert!(matches!(endpoint.inject(victim, Tag(0), &[]), Err(Error::PeerLost(Cause::Gone))));
     let peer = endpoint.insert(&bystander.address()).unwrap();
     pass(&mut endpoint, peer, &mut bystander, MIB);
+}
+
+#[test]
+fn a_peer_that_is_killed_halfway_through_a_record_delivers_none_of_it() {
+    let ways = [("shm", Way::shm()), ("shm without pidfd", Way::shm()), ("udp", Way::udp()), ("tcp", Way::tcp())];
+    in_child(|role, line| {
+        if role == "shm without pidfd" {
+            deny(libc::SYS_pidfd_open, libc::EPERM);
+        }
+        let mut victim = ways.iter().find(|(name, _)| *name == role).unwrap().1.open();
+        let peer = line.meet(&mut victim);
+        exchange(&mut victim, peer, &[8]);
+        line.hear_while(|| victim.progress());
+        _ = victim.inject_in_place(peer, Tag(0), 4 * KIB, Default::default(), |room| {
+            room[..KIB].fill(1);
+            nix::sys::signal::raise(nix::sys::signal::SIGKILL).map(|()| 0).unwrap()
+        });
+    });
+    for (role, way) in ways {
+        let (mut endpoint, mut bystander, mut child) = (way.open(), way.open(), Child::start(role));
+        let (victim, other) = (child.line.meet(&mut endpoint), endpoint.insert(&bystander.address()).unwrap());
+        exchange(&mut endpoint, victim, &[8]);
+        endpoint.receive(Filter::any_tag().from(victim), Buffer::zeroed(4 * KIB), Token(0)).unwrap();
+        [victim, other].into_iter().for_each(|peer| endpoint.send(peer, Tag(0), message(MIB, 1), Token(1)).unwrap());
+        child.line.say("die");
+        for _ in 0..2 {
+            let ended = endpoint.wait(PATIENCE).unwrap();
+            assert_eq!((ended.peer, ended.result), (victim, Err(Failure::PeerLost(Cause::Gone))), "{role}");
+        }
+        bystander.receive(Filter::any_tag(), Buffer::zeroed(MIB), Token(0)).unwrap();
+        assert_message(&next_receive(&mut bystander, &mut [&mut endpoint]), MIB, 1);
+        let sent = endpoint.wait(PATIENCE).unwrap();
+        assert_eq!((sent.peer, sent.result), (other, Ok(())));
+    }
 }
 
 #[test]

@@ -21,6 +21,8 @@ mod fork;
 mod in_place;
 mod layouts;
 mod leaving;
+mod limits;
+mod manners;
 mod mapped_regions;
 mod meeting;
 mod mistakes;

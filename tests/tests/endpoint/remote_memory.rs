@@ -9,6 +9,7 @@ over_each_way!(
     what_is_written_is_read_back,
     a_refused_access_touches_nothing,
     a_closed_region_is_left_alone,
+    a_region_at_a_closed_ones_address_gives_its_own_bytes,
     atomics_apply_in_order,
     accesses_pass_sends_that_lack_credit,
     every_kind_of_traffic_shares_the_link,
@@ -105,6 +106,37 @@ fn a_closed_region_is_left_alone(way: Way) {
         assert!(matches!(pair.receiver().copy_to_region(key.at(0), &[1]), Err(Error::Denied(Denial::Key))));
         assert!(!pair.receiver().deregister(successor).unwrap().contains(&1));
     }
+}
+
+/// A device that kept the first registration would go on reading the pages that were unmapped.
+fn a_region_at_a_closed_ones_address_gives_its_own_bytes(way: Way) {
+    const LENGTH: usize = 2 * MIB;
+    let (mut pair, mut buffer, mut closed) = (Pair::new(way), Buffer::zeroed(LENGTH), None::<RemoteKey>);
+    for seed in 0..3 {
+        fill(&mut buffer, seed);
+        let key = register(&mut pair, buffer, Rights::Read);
+        for key in closed.into_iter().chain([key]) {
+            start(&mut pair, Direction::Read, key.at(0), vec![0; LENGTH]);
+        }
+        let mut reads = completions(&mut pair, closed.iter().count() + 1);
+        assert_message(&reads.pop().unwrap(), LENGTH, seed);
+        assert!(reads.iter().all(|read| read.result == Err(Failure::Denied(Denial::Key))), "{reads:?}");
+        (buffer, closed) = (pair.receiver().deregister(key).unwrap(), Some(key));
+        map_anew(&mut buffer);
+    }
+}
+
+/// Puts new pages at the addresses of those that lie wholly in `bytes`.
+#[allow(unsafe_code)]
+fn map_anew(bytes: &mut [u8]) {
+    const LARGEST_PAGE: usize = 64 * KIB;
+    let skip = bytes.as_ptr().align_offset(LARGEST_PAGE);
+    let length = (bytes.len() - skip) / LARGEST_PAGE * LARGEST_PAGE;
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED);
+    // SAFETY: the range is within `bytes`, and is the same kind of memory afterwards.
+    let start = unsafe { libc::mmap(bytes[skip..].as_mut_ptr().cast(), length, access, kind, -1, 0) };
+    assert_ne!(start, libc::MAP_FAILED);
 }
 
 fn atomics_apply_in_order(way: Way) {

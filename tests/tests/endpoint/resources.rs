@@ -1,16 +1,11 @@
 //! The memory and the descriptors that an endpoint takes, and gives back.
 
 use crate::harness::pair::{Memory, Pair, Way};
-use crate::harness::process::{Child, Line, alone, descriptors, in_child};
+use crate::harness::process::{Child, Line, alone, holdings, in_child, limit, memory};
 use crate::harness::traffic::*;
 use flitwire::{Buffer, Filter, Tag, Token};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::fs::{self, File};
-
-/// How many descriptors are open, and how many shared regions are mapped.
-fn holdings() -> (usize, usize) {
-    (descriptors().len(), fs::read_to_string("/proc/self/maps").unwrap().matches("memfd:flitwire").count())
-}
+use nix::sys::resource::Resource;
+use std::fs::File;
 
 #[test]
 fn engine_regions_are_freed_at_both_sides() {
@@ -85,8 +80,7 @@ fn connections_leave_nothing_behind() {
 #[test]
 fn a_caller_waits_while_the_receiver_is_short_of_descriptors() {
     alone(|| {
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, 64, most).unwrap();
+        limit(Resource::RLIMIT_NOFILE, 64);
         for spare in 0..5 {
             let (mut sender, mut receiver) = (shm().open().unwrap(), shm().open().unwrap());
             let peer = sender.insert(&receiver.address()).unwrap();
@@ -102,12 +96,6 @@ fn a_caller_waits_while_the_receiver_is_short_of_descriptors() {
     });
 }
 
-fn resident_bytes() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let rows = status.lines().filter(|row| row.starts_with("VmRSS:") || row.starts_with("HugetlbPages:"));
-    rows.map(|row| row.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * KIB).sum()
-}
-
 /// The figure is for a whole process, with its code and the test's own buffers.
 fn stays_small(way: Way) {
     let run = |line: &mut Line| {
@@ -115,7 +103,7 @@ fn stays_small(way: Way) {
         let peer = line.meet(&mut endpoint);
         let lengths = [vec![8; 2000], vec![4 * KIB; 50], vec![64 * KIB; 4], vec![MIB]].concat();
         (0..40).for_each(|_| exchange(&mut endpoint, peer, &lengths));
-        let resident = resident_bytes();
+        let resident = memory(&["VmRSS", "HugetlbPages"]);
         eprintln!("{} KiB are resident", resident / KIB);
         assert!(resident < 16 * MIB);
     };

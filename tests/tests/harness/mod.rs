@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 pub mod hosts;
+pub mod local;
 pub mod pair;
 pub mod process;
 pub mod rdma;

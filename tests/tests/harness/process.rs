@@ -1,13 +1,16 @@
 //! Runs a part of a test in a child process, by starting the test binary again on the same test.
 
-use super::traffic::PATIENCE;
+use super::traffic::{KIB, PATIENCE, until};
 use flitwire::{Endpoint, PeerId};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{MsgFlags, recv};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid};
 use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::{self, Command, Stdio};
 use std::{env, fs, io, thread};
@@ -24,14 +27,29 @@ impl Line {
     }
 
     pub fn say(&mut self, text: impl Display) {
-        writeln!(self.0.get_mut(), "{text}").unwrap();
+        self.0.get_mut().write_all(format!("{text}\n").as_bytes()).unwrap();
     }
 
     #[track_caller]
     pub fn hear(&mut self) -> String {
+        self.hear_unless_ended().expect("the other process has ended")
+    }
+
+    pub fn hear_unless_ended(&mut self) -> Option<String> {
         let mut text = String::new();
-        assert_ne!(self.0.read_line(&mut text).unwrap(), 0, "the other process has ended");
-        text.trim_end().into()
+        self.0.read_line(&mut text).unwrap();
+        text.strip_suffix('\n').map(String::from)
+    }
+
+    /// Repeats `step` until a line comes.
+    #[track_caller]
+    pub fn hear_while(&mut self, mut step: impl FnMut()) -> String {
+        until(|| {
+            step();
+            let flags = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+            !self.0.buffer().is_empty() || recv(self.0.get_ref().as_raw_fd(), &mut [0], flags).is_ok()
+        });
+        self.hear()
     }
 
     /// Swaps printed addresses with the other process, and inserts its endpoint.
@@ -92,15 +110,25 @@ impl Child {
     }
 
     pub fn with_variables(role: &str, variables: &[(&str, &str)]) -> Self {
+        Self::with(role, |command| command.envs(variables.iter().copied()))
+    }
+
+    pub fn with(role: &str, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let (near, far) = UnixStream::pair().unwrap();
-        let process = Command::new(env::current_exe().unwrap())
+        // This path works for another user too, and where a mount hides the real one.
+        let process = change(&mut Command::new("/proc/self/exe"))
             .args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"])
             .env(ROLE, role)
-            .envs(variables.iter().copied())
             .stdin(OwnedFd::from(far))
             .stdout(Stdio::null())
             .spawn();
         Self { process: process.unwrap(), line: Line::new(near) }
+    }
+
+    /// Whether it has ended, which only `SIGKILL` may have brought about.
+    #[track_caller]
+    pub fn is_killed(&mut self) -> bool {
+        self.process.try_wait().unwrap().inspect(|status| assert_eq!(status.signal(), Some(libc::SIGKILL))).is_some()
     }
 
     #[track_caller]
@@ -125,6 +153,24 @@ impl Drop for Child {
 pub fn descriptors() -> Vec<(std::path::PathBuf, String)> {
     let paths = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
     paths.filter_map(|path| Some((path.clone(), fs::read_link(path).ok()?.to_str()?.into()))).collect()
+}
+
+/// How many descriptors are open, and how many shared regions are mapped.
+pub fn holdings() -> (usize, usize) {
+    (descriptors().len(), fs::read_to_string("/proc/self/maps").unwrap().matches("memfd:flitwire").count())
+}
+
+/// The sum of these rows of `/proc/self/status`, in bytes.
+pub fn memory(names: &[&str]) -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let rows = status.lines().filter_map(|row| row.split_once(':')).filter(|(name, _)| names.contains(name));
+    rows.map(|(_, size)| size.split_whitespace().next().unwrap().parse::<usize>().unwrap() * KIB).sum()
+}
+
+/// Sets a soft limit, to at most the hard one.
+pub fn limit(resource: Resource, soft: u64) {
+    let (_, hard) = getrlimit(resource).unwrap();
+    setrlimit(resource, soft.min(hard), hard).unwrap();
 }
 
 /// The fields of each row in a table of `/proc/net` that is about one of this process's sockets.

@@ -6,6 +6,7 @@ macro_rules! over_each_route {
     ($run:ident: $($test:ident),* $(,)?) => {
         $crate::over_each_route!(@ $run, over_shm, shm, $($test),*);
         $crate::over_each_route!(@ $run, over_udp, udp, $($test),*);
+        $crate::over_each_route!(@ $run, over_tcp, tcp, $($test),*);
         $crate::over_each_route!(@ $run, to_itself, own, $($test),*);
     };
     (@ $run:ident, $module:ident, $way:ident, $($test:ident),*) => {
