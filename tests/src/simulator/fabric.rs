@@ -1,8 +1,9 @@
 //! The simulated network and its clock, and the device by which an engine uses them.
 
 use super::Faults;
+use super::copier::Copies;
 use fastrand::Rng;
-use flitwire_core::network::{Capabilities, Clock, Delivery, Device, Nanos};
+use flitwire_core::network::{Capabilities, Clock, Copier, Delivery, Device, Nanos};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::Header;
 use std::cell::RefCell;
@@ -134,7 +135,7 @@ impl Fabric {
         taken
     }
 
-    fn carry(&mut self, datagram: Datagram) {
+    fn carry(&mut self, mut datagram: Datagram) {
         if self.cuts.contains(&(datagram.from, datagram.to)) || self.loses() {
             return;
         }
@@ -142,6 +143,9 @@ impl Fabric {
         if self.random.f64() < self.faults.duplication {
             let transit = self.faults.transit(&mut self.random);
             self.deliver(datagram.clone(), queued + transit);
+        }
+        if self.faults.truncation > 0.0 && self.random.f64() < self.faults.truncation {
+            datagram.bytes.truncate(self.random.usize(..datagram.bytes.len()));
         }
         let transit = self.faults.transit(&mut self.random);
         self.deliver(datagram, queued + transit);
@@ -167,9 +171,13 @@ impl Fabric {
     pub fn next_packet(&mut self, place: usize) -> Option<Datagram> {
         let (now, inbox) = (self.now, &mut self.inboxes[place]);
         let mut packet = inbox.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        let mut last_start = 0;
+        // As in the kernel, nothing is merged behind a frame that was cut short.
         while let Some(next) = inbox.first_entry().filter(|next| next.key().0 <= now && next.get().from == packet.from)
             && self.random.f64() < self.faults.merging
+            && Header::split(&packet.bytes[last_start..]).is_some()
         {
+            last_start = packet.bytes.len();
             packet.bytes.extend(next.remove().bytes);
         }
         self.last_event_at = now;
@@ -186,16 +194,24 @@ pub struct Hardware {
     pub frame_size: usize,
     /// The window that it declares.
     pub receive_window: usize,
+    /// Whether it says that frames to a closed port come back. If not, the engine counts unanswered pings.
+    pub bounces: bool,
+    /// The most bytes that it reads or writes in a peer's memory at once; zero if it cannot.
+    pub longest_copy: usize,
 }
 
 impl Hardware {
+    /// A UDP socket on Ethernet.
+    pub const USUAL: Self =
+        Self { delivery: Delivery::Lossy, frame_size: 1472, receive_window: 2 << 20, bounces: true, longest_copy: 0 };
+
     /// The same facts, as a device declares them.
     pub fn capabilities(self) -> Capabilities {
         Capabilities {
             delivery: self.delivery,
             largest_frame: self.frame_size,
             receive_window: self.receive_window,
-            bounces: true,
+            bounces: self.bounces,
         }
     }
 }
@@ -204,6 +220,7 @@ impl Hardware {
 #[derive(Clone)]
 pub struct Port {
     pub(super) fabric: Rc<RefCell<Fabric>>,
+    pub(super) copies: Rc<RefCell<Copies>>,
     pub(super) gate: Gate,
     pub(super) place: usize,
     pub(super) hardware: Hardware,
@@ -234,8 +251,17 @@ impl Device for Port {
         std::iter::from_fn(next).for_each(|packet| take(&locator(packet.from), &packet.bytes));
     }
 
+    fn copier(&mut self) -> Option<&mut dyn Copier> {
+        (self.hardware.longest_copy > 0).then_some(self)
+    }
+
     /// The [`World`](super::World) wakes a node for each arrival.
     fn arm(&mut self) -> Duration {
-        if self.fabric.borrow().until_arrival(self.place) == Some(0) { Duration::ZERO } else { Duration::MAX }
+        let fabric = self.fabric.borrow();
+        if fabric.until_arrival(self.place) == Some(0) {
+            return Duration::ZERO;
+        }
+        let next_end = self.copies.borrow().ends().filter(|&(_, place)| place == self.place).min();
+        next_end.map_or(Duration::MAX, |(at, _)| Duration::from_nanos(at - fabric.now))
     }
 }

@@ -19,10 +19,14 @@ pub struct Faults {
     pub bursts: f64,
     /// A frame arrives twice.
     pub duplication: f64,
+    /// A frame is cut short.
+    pub truncation: f64,
     /// The device takes only part of a train, or none of it.
     pub refusal: f64,
     /// A frame is handed over in one packet with the one before it.
     pub merging: f64,
+    /// A device cannot expose a buffer, or gives up a copy halfway.
+    pub failed_copies: f64,
 }
 
 impl Faults {
@@ -34,8 +38,10 @@ impl Faults {
         loss: 0.0,
         bursts: 0.0,
         duplication: 0.0,
+        truncation: 0.0,
         refusal: 0.0,
         merging: 0.0,
+        failed_copies: 0.0,
     };
 
     /// A mix in which each fault is as likely absent as not, so that none always hides another.
@@ -50,15 +56,17 @@ impl Faults {
             loss: up_to(0.3),
             bursts: up_to(0.01),
             duplication: up_to(0.2),
+            truncation: up_to(0.1),
             refusal: up_to(0.5),
             merging: up_to(1.0),
+            failed_copies: up_to(0.5),
         }
     }
 
     /// The same, less what a reliable device never does.
     #[must_use]
     pub fn lossless(self) -> Self {
-        Self { loss: 0.0, bursts: 0.0, duplication: 0.0, ..self }
+        Self { loss: 0.0, bursts: 0.0, duplication: 0.0, truncation: 0.0, ..self }
     }
 
     pub(super) fn transit(&self, random: &mut Rng) -> Nanos {

@@ -3,6 +3,7 @@
 use super::member::Member;
 use super::parcel::Parcel;
 use super::plan::Feature;
+use super::world::Pace;
 use super::{Faults, MILLISECOND, Setup, World};
 use flitwire_core::{Error, Filter, Label, Limit, Rights, SendOptions, Service, Tag, Token};
 
@@ -15,6 +16,7 @@ const UNIT: usize = 256;
 pub(super) fn check(world: &mut World<Parcel>, member: &Member, place: usize) {
     let (limits, newcomer) = (member.setup.limits, member.contacts.len());
     world.fabric().faults = Faults::NONE;
+    world.pace = Pace { precision: 1, ..Pace::KEEN };
     (0..newcomer).filter(|&other| other != place).for_each(|other| world.stop(other));
     // Idle peers keep the credit that they were promised until they leave.
     for id in member.contacts.iter().filter_map(|contact| contact.id) {

@@ -3,6 +3,7 @@
 //! A [`World`] serves scripted scenarios. [`run`] fills one with the configuration, workload and faults that a seed
 //! picks, and checks all that happens against a model.
 
+mod copier;
 mod fabric;
 mod faults;
 mod leaks;

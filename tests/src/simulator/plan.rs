@@ -1,9 +1,10 @@
 //! The choices that a seed makes about nodes, what they use, and messages.
 
+use super::world::Pace;
 use super::{Hardware, Setup};
 use fastrand::Rng;
-use flitwire_core::network::{Delivery, Options};
-use flitwire_core::{Label, Limits, Service, Tag};
+use flitwire_core::network::{Delivery, Nanos, Options};
+use flitwire_core::{Count, Label, Limits, Service, Tag};
 use flitwire_pkt::Secret;
 use flitwire_pkt::frame::Sequence;
 
@@ -30,6 +31,7 @@ pub(super) enum Feature {
     PageLists,
     Datagrams,
     Sleep,
+    DeviceCopies,
 }
 
 /// The features of one run. Each is often left out, so that none always keeps another from its fast path.
@@ -89,7 +91,7 @@ pub(super) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 
-pub(super) fn setup(random: &mut Rng, nodes: usize, delivery: Delivery) -> Setup {
+pub(super) fn setup(random: &mut Rng, nodes: usize, delivery: Delivery, repertoire: Repertoire) -> Setup {
     let limits = Limits {
         peers: nodes + SPARE_PEERS,
         operations: pick(random, &[4, 8, 64, 512]),
@@ -103,8 +105,43 @@ pub(super) fn setup(random: &mut Rng, nodes: usize, delivery: Delivery) -> Setup
         ..Setup::default().options
     };
     let frame_size = pick(random, &[512, 513, 1472, 1472, 8972, 16_383, 65_507]);
-    let hardware = Hardware { delivery, frame_size, receive_window: pick(random, &[0, 20_000, 200_000, 4 << 20]) };
-    Setup { limits, options, hardware, secret: Secret(random.u128(..).to_le_bytes()) }
+    let may_copy = repertoire.has(Feature::DeviceCopies);
+    let hardware = Hardware {
+        delivery,
+        frame_size,
+        receive_window: pick(random, &[0, 20_000, 200_000, 4 << 20]),
+        bounces: random.bool(),
+        longest_copy: if may_copy { pick(random, &[0, 100_000, 1 << 30, 1 << 30]) } else { 0 },
+    };
+    let first_id = random.bool().then(|| u32::MAX - random.u32(..=nodes as u32));
+    Setup { limits, options, hardware, secret: Secret(random.u128(..).to_le_bytes()), first_id }
+}
+
+/// Mostly a few, since a crowd takes long and spreads its traffic thin.
+pub(super) fn node_count(random: &mut Rng) -> usize {
+    match random.u16(..1000) {
+        0 => 64,
+        1..6 => random.usize(9..32),
+        6..100 => random.usize(5..=8),
+        _ => pick(random, &[2, 2, 2, 3, 3, 4]),
+    }
+}
+
+/// One of `choices`, each half as likely as the one before it. The costly ones come last.
+pub(super) fn pick_early<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[(random.u32(..).leading_zeros() as usize).min(choices.len() - 1)]
+}
+
+/// From polling far more often than a frame takes to cross, to hardly keeping up.
+pub(super) fn pace(random: &mut Rng, delay: Nanos) -> Pace {
+    let shortest_step = pick_early(random, &[delay, delay / 2, delay / 8, 0]).max(Pace::KEEN.shortest_step);
+    Pace { shortest_step, precision: pick_early(random, &[1, 2, 2, Pace::KEEN.precision]) }
+}
+
+/// Where a node's counters start: at zero, or so close to their wrap that they cross it.
+pub(super) fn first_count(random: &mut Rng) -> Count {
+    let near_wrap = Count { successes: u64::MAX - random.u64(..20), errors: u64::MAX - random.u64(..3) };
+    pick(random, &[Count::default(), near_wrap])
 }
 
 pub(super) fn label(random: &mut Rng) -> Label {

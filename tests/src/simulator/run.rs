@@ -3,7 +3,7 @@
 use super::ledger::Ledger;
 use super::member::{Contact, Member};
 use super::parcel::Parcel;
-use super::plan::{self, Feature, Habits, Repertoire, pick};
+use super::plan::{self, Feature, Habits, Repertoire, pick_early};
 use super::{Faults, MICROSECOND, SECOND, World, leaks, sleep};
 use fastrand::Rng;
 use flitwire_core::Level;
@@ -19,6 +19,7 @@ pub fn run(seed: u64) {
     run.ledger.check();
     for (place, member) in run.members.iter_mut().enumerate() {
         member.finish(&mut run.world[place], &mut run.ledger);
+        assert!(!run.world.has_lent(place), "all has ended, and the device at {place} is still using a buffer");
     }
     let place = run.place();
     leaks::check(&mut run.world, &run.members[place], place);
@@ -38,13 +39,13 @@ struct Run {
 impl Run {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let count = pick(&mut random, &[2, 2, 2, 3, 3, 4, 5, 8]);
+        let count = plan::node_count(&mut random);
+        let repertoire = Repertoire::random(&mut random);
         let delivery = if random.u8(..5) == 0 { Delivery::Reliable } else { Delivery::Lossy };
-        let setups: Vec<_> = (0..count).map(|_| plan::setup(&mut random, count, delivery)).collect();
+        let setups: Vec<_> = (0..count).map(|_| plan::setup(&mut random, count, delivery, repertoire)).collect();
         let mut world = World::with_any_buffer(random.u64(..), &setups);
         let addresses: Vec<_> = (0..count).map(|place| *world[place].address()).collect();
-        let longest = pick(&mut random, &[64, 5000, 5000, 70_000, 400_000]);
-        let repertoire = Repertoire::random(&mut random);
+        let longest = pick_early(&mut random, &[5000, 64, 70_000, 400_000]);
         let member = |place| {
             let habits = Habits::random(&mut random, repertoire, longest);
             Member::new(&mut world[place], setups[place], habits, &addresses, random.fork())
@@ -60,8 +61,9 @@ impl Run {
     fn traffic(&mut self) {
         let faults = Faults::random(&mut self.random);
         self.world.fabric().faults = if self.delivery == Delivery::Lossy { faults } else { faults.lossless() };
+        self.world.pace = plan::pace(&mut self.random, faults.delay);
         self.ledger.round_trip = 2 * faults.delay;
-        let (moves, receive_share) = (pick(&mut self.random, &[5, 30, 150, 600]), self.random.f64());
+        let (moves, receive_share) = (pick_early(&mut self.random, &[30, 5, 150, 60, 150, 600]), self.random.f64());
         let (upheaval_at, pace) = (self.random.u32(..2 * moves), self.random.f64());
         let access_share = if self.repertoire.has(Feature::Accesses) { self.random.f64() } else { 0.0 };
         for number in 0..moves {
@@ -206,7 +208,7 @@ impl Run {
             message.is_owed |= matches!(message.level, Level::Received | Level::Placed);
         }
         self.members.iter().for_each(|member| self.ledger.disturb(old, member.own));
-        let setup = plan::setup(&mut self.random, self.members.len(), self.delivery);
+        let setup = plan::setup(&mut self.random, self.members.len(), self.delivery, self.repertoire);
         self.world.start(place, &setup);
         let addresses: Vec<_> = (0..self.members.len()).map(|place| *self.world[place].address()).collect();
         let habits = Habits::random(&mut self.random, self.repertoire, self.members[place].habits.longest);
@@ -223,7 +225,8 @@ impl Run {
         self.end_partitions();
         self.world.stir();
         let faults = self.world.fabric().faults;
-        self.world.fabric().faults = Faults { straggling: 0.0, ..faults.lossless() };
+        // A refusal is a loss too, for a frame that is sent only once.
+        self.world.fabric().faults = Faults { straggling: 0.0, refusal: 0.0, ..faults.lossless() };
         self.members.iter_mut().flat_map(|member| &mut member.contacts).for_each(|contact| contact.is_probed = false);
         self.wake_all();
         let (deadline, mut calm_steps) = (self.world.now() + 600 * SECOND, 0);

@@ -1,9 +1,10 @@
 //! Engines at places on one fabric, and the passing of their time.
 
+use super::copier::Copies;
 use super::fabric::Gate;
 use super::{Bytes, Datagram, Fabric, Hardware, Hosted, MICROSECOND, MILLISECOND, Port, SECOND, Script, locator};
 use fastrand::Rng;
-use flitwire_core::network::{Delivery, Nanos, Network, Options};
+use flitwire_core::network::{Nanos, Network, Options};
 use flitwire_core::{Buffer, Completion, Engine, Error, Filter, Label, Limits, PeerId, Token};
 use flitwire_pkt::{Address, Instance, Medium, Secret};
 use std::cell::{RefCell, RefMut};
@@ -27,6 +28,8 @@ pub struct Setup {
     pub hardware: Hardware,
     /// The secret in its address.
     pub secret: Secret,
+    /// The number that its peers' ids count on from; random if `None`.
+    pub first_id: Option<u32>,
 }
 
 impl Default for Setup {
@@ -34,20 +37,36 @@ impl Default for Setup {
         Self {
             limits: Limits { peers: 16, operations: 4096, unexpected_messages: 4096, unexpected_bytes: 8 << 20 },
             options: Options { send_memory: 8 << 20, ..Options::new(Secret([0; 16])) },
-            hardware: Hardware { delivery: Delivery::Lossy, frame_size: 1472, receive_window: 2 << 20 },
+            hardware: Hardware::USUAL,
             secret: Secret::from_phrase("simulated"),
+            first_id: None,
         }
     }
+}
+
+/// How often a world's nodes are polled.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    /// The least time between two polls.
+    pub shortest_step: Nanos,
+    /// While nothing happens, a step is the time since the last event divided by this.
+    pub precision: Nanos,
+}
+
+impl Pace {
+    pub const KEEN: Self = Self { shortest_step: MICROSECOND, precision: 8 };
 }
 
 /// A fabric and the nodes on it, indexed by their places.
 pub struct World<B: Buffer + 'static = Bytes> {
     /// The places whose nodes are not being polled.
     pub paused: Vec<usize>,
+    pub(super) pace: Pace,
     nodes: Vec<Option<Hosted<Node<B>>>>,
     /// For each node that is asleep, when it wakes if nothing arrives first.
     alarms: Vec<Option<Nanos>>,
     fabric: Rc<RefCell<Fabric>>,
+    copies: Rc<RefCell<Copies>>,
     gate: Gate,
     tended_at: Nanos,
     random: Rng,
@@ -95,8 +114,9 @@ impl<B: Buffer + 'static> World<B> {
         let mut random = Rng::with_seed(seed);
         let fabric = Rc::new(RefCell::new(Fabric::new(random.fork())));
         let gate: Gate = Rc::new(RefCell::new(Box::new(|_| true)));
-        let mut world =
-            Self { paused: Vec::new(), nodes: Vec::new(), alarms: Vec::new(), fabric, gate, tended_at: 0, random };
+        let copies = Rc::new(RefCell::new(Copies::new(Rng::with_seed(!seed))));
+        let (paused, nodes, alarms) = Default::default();
+        let mut world = Self { paused, pace: Pace::KEEN, nodes, alarms, fabric, copies, gate, tended_at: 0, random };
         setups.iter().enumerate().for_each(|(place, setup)| world.start(place, setup));
         world
     }
@@ -108,7 +128,9 @@ impl<B: Buffer + 'static> World<B> {
         self.alarms.resize(places, None);
         self.fabric().inboxes.resize_with(places, Default::default);
         self.stop(place);
-        let (instance, limits) = (Instance(self.random.u64(..)), &setup.limits);
+        let (bits, limits) = (self.random.u64(..), &setup.limits);
+        // An engine takes that number from the low half of its instance.
+        let instance = Instance(setup.first_id.map_or(bits, |first| bits << 32 | u64::from(first)));
         let own = Address {
             instance,
             context: 0,
@@ -118,7 +140,8 @@ impl<B: Buffer + 'static> World<B> {
             locator: Some(locator(place)),
         };
         let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
-        let port = Port { fabric: self.fabric.clone(), gate: self.gate.clone(), place, hardware: setup.hardware };
+        let (fabric, copies, gate) = (self.fabric.clone(), self.copies.clone(), self.gate.clone());
+        let port = Port { fabric, copies, gate, place, hardware: setup.hardware };
         let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
             + Node::<B>::memory_needed(limits, &own).expect("the limits are valid");
         self.nodes[place] = Some(Hosted::new(size, |arena| {
@@ -131,6 +154,12 @@ impl<B: Buffer + 'static> World<B> {
     pub fn stop(&mut self, place: usize) {
         self.nodes[place] = None;
         self.alarms[place] = None;
+        assert!(!self.has_lent(place), "a node has gone, and its device is still using its buffers");
+    }
+
+    /// Whether the device at `place` has a copy under way, or a buffer exposed.
+    pub(super) fn has_lent(&self, place: usize) -> bool {
+        self.copies.borrow().lent_by(place).next().is_some()
     }
 
     /// Leaves a node unpolled until a frame arrives for it, or for this long.
@@ -170,7 +199,7 @@ impl<B: Buffer + 'static> World<B> {
     }
 
     /// Polls each node that runs, and moves the clock on: to the next arrival at most, and further the longer
-    /// nothing has happened, so that a timer is never late by more than an eighth of its wait.
+    /// nothing has happened, so that at the usual pace a timer is never late by more than an eighth of its wait.
     pub fn step(&mut self) {
         let is_time_to_tend = self.now() >= self.tended_at + TEND_EVERY;
         if is_time_to_tend {
@@ -199,8 +228,13 @@ impl<B: Buffer + 'static> World<B> {
         let mut fabric = self.fabric();
         let running = fabric.inboxes.iter().enumerate().filter(|(place, _)| !self.paused.contains(place));
         let next_arrival = running.filter_map(|(_, inbox)| Some(inbox.first_key_value()?.0.0)).min();
-        let leap = fabric.now + (fabric.now - fabric.last_event_at) / 8;
-        fabric.now = leap.min(next_arrival.unwrap_or(leap)).max(fabric.now + MICROSECOND);
+        let mut copies = self.copies.borrow_mut();
+        let leap = fabric.now + (fabric.now - fabric.last_event_at) / self.pace.precision;
+        let next = copies.ends().map(|(at, _)| at).chain(next_arrival).fold(leap, Nanos::min);
+        fabric.now = next.max(fabric.now + self.pace.shortest_step);
+        if copies.advance_to(fabric.now) {
+            fabric.last_event_at = fabric.now;
+        }
     }
 
     /// Notes that an application has done something, after which the clock moves in small steps again.

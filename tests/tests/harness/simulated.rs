@@ -14,10 +14,10 @@ const FAULTS: Faults = Faults {
     jitter: 20 * MICROSECOND,
     straggling: 0.02,
     loss: 0.02,
-    bursts: 0.0,
     duplication: 0.05,
     refusal: 0.05,
     merging: 0.5,
+    ..Faults::NONE
 };
 
 /// Clones share one fabric.
@@ -40,7 +40,7 @@ impl SimulatedNetwork {
     fn new(delivery: Delivery, faults: Faults) -> Self {
         let mut fabric = Fabric::new(fastrand::Rng::with_seed(1));
         fabric.faults = faults;
-        let hardware = Hardware { delivery, frame_size: 1472, receive_window: 2 << 20 };
+        let hardware = Hardware { delivery, ..Hardware::USUAL };
         Self { fabric: Arc::new(Mutex::new(fabric)), start: Instant::now(), hardware }
     }
 

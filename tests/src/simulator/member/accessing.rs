@@ -1,6 +1,6 @@
 //! A member's regions, and the starting of its reads, writes and atomics on those of its peers.
 
-use super::{Member, Node};
+use super::{Member, Node, assert_is_free};
 use crate::simulator::Bytes;
 use crate::simulator::ledger::Ledger;
 use crate::simulator::parcel::Parcel;
@@ -68,11 +68,17 @@ impl Member {
         outcome.inspect_err(|refused| assert_eq!(refused.error, Error::LimitReached(Limit::Regions))).ok()
     }
 
-    /// Closes one of its regions, and gives whether it had any.
+    /// Closes one of its regions, and gives whether it did.
     pub fn close_region(&mut self, node: &mut Node, ledger: &mut Ledger) -> bool {
         let open: Vec<_> = ledger.regions.all.iter_mut().filter(|it| it.owner == self.own && it.is_open).collect();
         let Some(region) = self.random.choice(open) else { return false };
-        region.close(&node.deregister(region.key).expect("the region is open"));
+        let outcome = node.deregister(region.key);
+        if matches!(outcome, Err(Error::RegionInUse)) && region.unsettled > 0 && self.setup.hardware.longest_copy > 0 {
+            return false;
+        }
+        let bytes = outcome.expect("the region is open");
+        assert_is_free(node, &bytes);
+        region.close(&bytes);
         true
     }
 

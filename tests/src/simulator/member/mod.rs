@@ -8,7 +8,7 @@ mod sending;
 
 use super::ledger::Ledger;
 use super::parcel::{Dropped, Parcel};
-use super::plan::{Feature, Habits, Reading, pick};
+use super::plan::{self, Feature, Habits, Reading, pick};
 use super::{Bytes, Setup};
 use fastrand::Rng;
 use flitwire_core::{Completion, Count, Counter, Direction, Error, Failure, Limit, PeerId, Queue, SendOptions, Token};
@@ -16,6 +16,9 @@ use flitwire_pkt::{Address, Instance};
 use std::collections::{BTreeMap, HashMap};
 
 pub(super) type Node = super::Node<Parcel>;
+
+const COUNTERS: [Counter; 6] =
+    [Counter::Send, Counter::Receive, Counter::Read, Counter::Write, Counter::RemoteRead, Counter::RemoteWrite];
 
 /// One place's node, as a member knows it.
 pub(super) struct Contact {
@@ -53,7 +56,8 @@ pub(super) struct Member {
     injected: answers::Injected,
     /// Completions can name an id that has since been removed.
     known: HashMap<PeerId, Instance>,
-    /// What the counters of its own operations should say.
+    first_count: Count,
+    /// What the counters of its own operations should have added to that.
     counts: [Count; 4],
     dropped: Dropped,
     /// The only queue that it reads for now.
@@ -62,8 +66,16 @@ pub(super) struct Member {
     random: Rng,
 }
 
+/// Checks a buffer that the engine has given back.
+fn assert_is_free(node: &Node, bytes: &[u8]) {
+    let device = node.remote().expect("a node has a network").device();
+    assert!(!device.is_using(bytes), "a buffer came back while its device was using it");
+}
+
 impl Member {
-    pub fn new(node: &mut Node, setup: Setup, habits: Habits, addresses: &[Address], random: Rng) -> Self {
+    pub fn new(node: &mut Node, setup: Setup, habits: Habits, addresses: &[Address], mut random: Rng) -> Self {
+        let first_count = plan::first_count(&mut random);
+        COUNTERS.into_iter().for_each(|counter| node.set_count(counter, first_count));
         node.configure(habits.service, SendOptions::default());
         Self {
             setup,
@@ -78,6 +90,7 @@ impl Member {
             accesses: Vec::new(),
             injected: answers::Injected::default(),
             known: HashMap::new(),
+            first_count,
             counts: Default::default(),
             dropped: Dropped::default(),
             favoured: None,
@@ -165,6 +178,7 @@ impl Member {
         }
         while let Some(completion) = self.next_completion(node) {
             has_ended = true;
+            assert_is_free(node, &completion.buffer);
             if let Err(failure @ Failure::PeerLost(_)) = completion.result {
                 let other = self.instance_of(node, completion.peer);
                 let may_fail = other.is_none_or(|other| ledger.is_disturbed((self.own, other)));
@@ -228,6 +242,10 @@ impl Member {
                     _ => self.send_nothing(node, ledger, to),
                 };
                 is_done = false;
+                if !self.contacts[to].is_probed && self.contacts[to].id.is_some() {
+                    // There is no room, so the rest would be refused too.
+                    break;
+                }
             }
         }
         is_done && self.sends.is_empty() && self.claims.is_empty() && node.settle() && !node.has_completion()
@@ -243,9 +261,10 @@ impl Member {
         let write = &mut self.counts[Counter::Write as usize];
         *write = *write + self.injected.count();
         for counter in [Counter::Send, Counter::Receive, Counter::Read, Counter::Write] {
-            assert_eq!(node.count(counter), self.counts[counter as usize], "{counter:?}");
+            assert_eq!(node.count(counter) - self.first_count, self.counts[counter as usize], "{counter:?}");
         }
         while self.close_region(node, ledger) {}
-        ledger.regions.check_target(self.own, |counter| node.count(counter));
+        assert!(!ledger.regions.all.iter().any(|it| it.owner == self.own && it.is_open), "a region is still pinned");
+        ledger.regions.check_target(self.own, |counter| node.count(counter) - self.first_count);
     }
 }
