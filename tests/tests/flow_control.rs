@@ -1,8 +1,9 @@
-//! What happens at the limits on unexpected messages, unexpected bytes and operations.
+//! What happens at the limits on unexpected messages, unexpected bytes, operations and peers.
 
-use flitwire_core::{Error, Filter, INJECT_LIMIT, Label, Limit, Limits, Tag, Token};
-use flitwire_tests::simulator::{Bytes, MILLISECOND, Setup, World};
+use flitwire_core::{Cause, Error, Filter, INJECT_LIMIT, InjectOptions, Label, Limit, Limits, Tag, Token};
+use flitwire_tests::simulator::{Bytes, MILLISECOND, SECOND, Setup, World};
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 /// The messages that each peer may always send.
@@ -113,4 +114,94 @@ fn an_inject_past_its_limit_is_refused() {
     assert_eq!(world.inject(1, peer, &[0; INJECT_LIMIT + 1]), Err(Error::LimitReached(Limit::InjectSize)));
     assert_eq!(world.inject(1, peer, &[0; INJECT_LIMIT]), Ok(()));
     assert_eq!(world.receive(0, Filter::untagged(), 2 * INJECT_LIMIT).length, INJECT_LIMIT);
+}
+
+#[test]
+fn a_flood_of_unmatched_messages_stops_at_the_budget_and_holds_up_no_other_peer() {
+    const COUNT: u64 = 100_000;
+    const LENGTH: usize = 1 << 10;
+    const BUDGET: usize = 8 << 20;
+    let mut world = world(COUNT as usize, BUDGET);
+    let limits = Limits { operations: COUNT as usize, ..Setup::default().limits };
+    world.start(1, &Setup { limits, ..Setup::default() });
+    let ((flooder, _), (other, from_other)) = (world.connect(1, 0), world.connect(2, 0));
+    (0..COUNT)
+        .for_each(|tag| world[1].send(flooder, Tag(tag).into(), Bytes::message(tag, LENGTH), Token(tag)).unwrap());
+    world.run_for(SECOND);
+    // A send completes once its bytes have left.
+    let stored = std::iter::from_fn(|| world[1].next_completion()).count();
+    assert!((BUDGET / 4..=BUDGET + (32 << 10)).contains(&(stored * LENGTH)), "{stored} messages were stored");
+
+    let message = Bytes::message(1, 1 << 20);
+    world[2].send(other, Label::Untagged, message.clone(), Token(0)).unwrap();
+    assert!(world.receive(0, Filter::untagged().from(from_other), message.len()).message() == Ok(&message[..]));
+
+    for batch in (0..COUNT).step_by(1000) {
+        (0..1000).for_each(|_| world[0].receive(Filter::any_tag(), Bytes::blank(LENGTH), Token(0)).unwrap());
+        let mut received: Vec<_> = (0..1000).map(|_| world.completion(0)).collect();
+        received.sort_by_key(|it| if let Label::Tagged(Tag(tag)) = it.label { tag } else { u64::MAX });
+        assert!(received.iter().zip(batch..).all(|(it, tag)| it.message() == Ok(&Bytes::message(tag, LENGTH)[..])));
+    }
+    assert!((stored as u64..COUNT).all(|_| world.completion(1).result.is_ok()));
+}
+
+/// A search from the oldest for each would take half a million million steps, and so pass the test's timeout.
+#[test]
+fn a_million_messages_are_received_last_first() {
+    const COUNT: u64 = 1_000_000;
+    let mut world = world(Limits::default().unexpected_messages, 0);
+    let (peer, _) = world.connect(1, 0);
+    world[0].receive(Filter::tag(Tag(COUNT - 1)), Bytes::blank(8), Token(0)).unwrap();
+    for tag in 0..COUNT {
+        let (message, options) = (tag.to_le_bytes(), InjectOptions::default().more());
+        world.run_until(|world| world[1].inject_with(peer, Tag(tag).into(), &message, options).ok());
+    }
+    assert_eq!(world.completion(0).message(), Ok(&(COUNT - 1).to_le_bytes()[..]));
+    for tag in (0..COUNT - 1).rev() {
+        assert_eq!(world.receive(0, Filter::tag(Tag(tag)), 8).message(), Ok(&tag.to_le_bytes()[..]));
+    }
+}
+
+/// The callers come a few at a time. Most are then dropped with no farewell, which to the hub is the same as idling.
+#[test]
+fn a_hub_holds_a_hundred_thousand_peers() {
+    const PEERS: usize = 100_000;
+    const AT_ONCE: usize = 25;
+    let hub = Setup { limits: Limits { peers: PEERS, ..Setup::default().limits }, ..Setup::default() };
+    let limits = Limits { peers: 1, operations: 2, unexpected_messages: 0, unexpected_bytes: 0 };
+    let mut caller = Setup { limits, ..Setup::default() };
+    (caller.options.send_memory, caller.options.held_frames) = (0, 0);
+    let mut world = World::new(1, &[hub, caller]);
+    let mut ids = vec![world.connect(1, 0).1];
+    while ids.len() < PEERS {
+        let places = 2..2 + AT_ONCE.min(PEERS - ids.len());
+        world.set_gate(|_| false);
+        places.clone().for_each(|place| world.start(place, &caller));
+        world.set_gate(|_| true);
+        let hubs: Vec<_> = places.map(|place| (place, world.insert(place, 0))).collect();
+        hubs.iter().for_each(|&(place, hub)| world[place].connect(hub).unwrap());
+        hubs.iter().for_each(|&(place, hub)| world.inject(place, hub, &[place as u8]).unwrap());
+        for _ in &hubs {
+            let question = world.receive(0, Filter::untagged(), 1);
+            world.inject(0, question.peer, question.message().unwrap()).unwrap();
+            ids.push(question.peer);
+        }
+        for &(place, _) in &hubs {
+            assert_eq!(world.receive(place, Filter::untagged(), 1).message(), Ok(&[place as u8][..]));
+        }
+        hubs.iter().for_each(|&(place, _)| world.settle(place));
+        world.run_until(|world| world.is_quiet().then_some(()));
+    }
+
+    world.set_gate(|frame| panic!("an idle connection sent {frame:?}"));
+    world.run_for(SECOND);
+    world.set_gate(|_| true);
+    assert!(ids.iter().all(|&id| world[0].peer_status(id).is_ok()));
+    assert_eq!(ids.iter().collect::<HashSet<_>>().len(), PEERS);
+    world.inject(0, ids[0], b"still").unwrap();
+    assert_eq!(world.receive(1, Filter::untagged(), 8).message(), Ok(&b"still"[..]));
+
+    world.start(2 + AT_ONCE, &caller);
+    let hub = world.insert(2 + AT_ONCE, 0);
+    assert_eq!(world.inject(2 + AT_ONCE, hub, b"one more"), Err(Error::PeerLost(Cause::Full)));
 }

@@ -1,7 +1,12 @@
-//! Atomics, long accesses, receipts and queues over a network that loses, repeats and reorders frames.
+//! Atomics, long accesses, receipts, cancels and restarts over a network that loses, repeats and reorders frames.
 
-use flitwire_core::{Atomic, Element, Filter, Label, Level, Limits, Queue, Rights, SendOptions, Token, Update, Verb};
-use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, Setup, World};
+use flitwire_core::{Atomic, Cause, Count, Counter, Element, Failure, Filter, Label, Level, Limits, Queue, Rights};
+use flitwire_core::{SendOptions, Token, Update, Verb};
+use flitwire_pkt::frame::Sequence;
+use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, SECOND, Setup, World};
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::rc::Rc;
 
 fn stormy_world(seed: u64) -> World {
     let world = World::new(seed, &[Setup::default(); 3]);
@@ -90,4 +95,87 @@ fn a_completion_that_one_queue_has_passed_over_comes_before_later_ones() {
     assert!(world[0].next_completion_in(Queue::Receive).is_none());
     world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(2)).unwrap();
     assert_eq!([(); 2].map(|()| world.completion(0).token), [Token(1), Token(2)]);
+}
+
+#[test]
+fn messages_keep_their_order_as_every_number_wraps() {
+    const COUNT: u64 = 1000;
+    let mut setup = Setup { first_id: Some(u32::MAX), ..Setup::default() };
+    setup.options.first_sequence = Some(Sequence(u32::MAX - 100));
+    let message = |number| Bytes::message(number, 1000 + number as usize);
+    for seed in 0..10 {
+        let mut world = stormy_world(seed);
+        (0..2).for_each(|place| world.start(place, &setup));
+        world[0].set_count(Counter::Send, Count::successes(u64::MAX - 100));
+        let peer = world.insert(0, 1);
+        (0..COUNT).for_each(|number| world[0].send(peer, Label::Untagged, message(number), Token(0)).unwrap());
+        for number in 0..COUNT {
+            assert!(world.receive(1, Filter::untagged(), 2000).message() == Ok(&message(number)[..]), "seed {seed}");
+        }
+        world.settle(0);
+        assert_eq!(world[1].peek(Filter::untagged()), Ok(None));
+        assert_eq!(world[0].count(Counter::Send), Count::successes(COUNT - 101));
+    }
+}
+
+#[test]
+fn a_cancel_at_any_moment_gives_one_completion_and_loses_no_message() {
+    for length in [8, 20_000, 300_000] {
+        let (message, mut outcomes) = (Bytes::message(1, length), HashSet::new());
+        for (seed, wait) in (0..4).flat_map(|seed| (0..18).map(move |power| (seed, (1 << power) - 1))) {
+            let mut world = stormy_world(seed);
+            let (peer, _) = world.connect(0, 1);
+            world[1].receive(Filter::untagged(), Bytes::blank(length), Token(1)).unwrap();
+            world[0].send(peer, Label::Untagged, message.clone(), Token(0)).unwrap();
+            world.run_for(wait * MICROSECOND);
+            let (has_ended, is_cancelled) = (world[1].has_completion(), world[1].cancel(Token(1)));
+            outcomes.insert((has_ended, is_cancelled));
+            let mut received = world.completion(1);
+            if is_cancelled {
+                assert_eq!((received.result, &received.buffer), (Err(Failure::Cancelled), &Bytes::blank(length)));
+                received = world.receive(1, Filter::untagged(), length);
+            }
+            assert!(received.message() == Ok(&message[..]));
+            world.settle(0);
+            assert!(world[1].next_completion().is_none() && world[1].peek(Filter::untagged()) == Ok(None));
+        }
+        assert_eq!(outcomes.len(), if length == 8 { 2 } else { 3 }, "not all of before, during and after were met");
+    }
+}
+
+#[test]
+fn late_frames_for_a_restarted_peer_reach_neither_it_nor_its_successor() {
+    for seed in 0..40 {
+        let mut setup = Setup::default();
+        setup.options.first_sequence = Some(Sequence(0));
+        let mut world = World::new(seed, &[setup; 2]);
+        let late = Rc::new(RefCell::new(Vec::new()));
+        let copies = late.clone();
+        world.set_gate(move |frame| {
+            copies.borrow_mut().push(frame.clone());
+            true
+        });
+        let (old, back) = world.connect(0, 1);
+        world.fabric().cuts = vec![(0, 1), (1, 0)];
+        world.inject(1, back, b"stale").unwrap();
+        world.inject(0, old, b"stale").unwrap();
+        world[0].send(old, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap();
+        world.run_for(100 * MICROSECOND);
+        // It is killed, so it says no farewell.
+        world.set_gate(|_| false);
+        world.start(1, &setup);
+        world.set_gate(|_| true);
+        world.fabric().cuts.clear();
+        assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
+
+        world[0].remove(old).unwrap();
+        late.take().into_iter().for_each(|frame| world.fabric().deliver(frame, 2 * seed * MICROSECOND));
+        let (new, back) = world.connect(0, 1);
+        for (from, peer) in [(0, new), (1, back)] {
+            world.inject(from, peer, b"fresh").unwrap();
+            assert_eq!(world.receive(1 - from, Filter::untagged(), 8).message(), Ok(&b"fresh"[..]));
+        }
+        world.run_for(SECOND);
+        assert!((0..2).all(|place| world[place].peek(Filter::untagged()) == Ok(None)), "seed {seed}");
+    }
 }

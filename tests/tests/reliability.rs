@@ -252,3 +252,31 @@ fn a_page_list_that_is_longer_than_the_window_notices_a_restarted_peer() {
     assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
     assert!(world[0].deregister(local).is_ok());
 }
+
+#[test]
+fn a_gather_into_a_short_queue_finishes_with_bounded_repeats() {
+    const SENDERS: usize = 31;
+    const MESSAGE: usize = 4_000_000;
+    const BYTE_TIME: Nanos = 1;
+    let mut setup = Setup::default();
+    setup.limits.peers = SENDERS;
+    let mut world = World::new(1, &[setup; SENDERS + 1]);
+    let (frame, faults) = (setup.hardware.frame_size, Faults { loss: 0.05, ..Faults::NONE });
+    world.fabric().faults = faults;
+    world.fabric().bottleneck =
+        Some(Bottleneck { to: 0, byte_time: BYTE_TIME, depth: 64 * frame as Nanos * BYTE_TIME });
+    for place in 1..=SENDERS {
+        let (peer, tag) = (world.insert(place, 0), place as u64);
+        world[place].send(peer, Tag(tag).into(), Bytes::message(tag, MESSAGE), Token(0)).unwrap();
+        world[0].receive(Filter::tag(Tag(tag)), Bytes::blank(MESSAGE), Token(tag)).unwrap();
+    }
+    for _ in 0..SENDERS {
+        let received = world.completion(0);
+        assert!(received.message() == Ok(&Bytes::message(received.token.0, MESSAGE)[..]));
+    }
+    assert!((1..=SENDERS).all(|place| world.completion(place).result.is_ok()));
+    let repeats: u64 = (1..=SENDERS).map(|place| world[place].statistics().retransmitted).sum();
+    let resent = repeats as f64 / (SENDERS * MESSAGE / frame) as f64;
+    let filled = ((SENDERS * MESSAGE) as Nanos * BYTE_TIME) as f64 / world.now() as f64;
+    assert!(resent < 0.6 && filled > 0.7, "resent {resent}, filled {filled}");
+}
