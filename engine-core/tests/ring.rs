@@ -1,4 +1,4 @@
-//! The ring against a deque: in one thread, across two, and with its memory scribbled on.
+//! The ring against a deque: in one thread, and across two.
 #![allow(unsafe_code)]
 
 use fastrand::Rng;
@@ -33,12 +33,6 @@ impl Memory {
     fn ends(&self) -> (Producer, Consumer) {
         let ring = self.span().ring(0).unwrap();
         (Producer::new(ring), Consumer::new(ring))
-    }
-
-    fn scribble(&self, offset: usize, byte: u8) {
-        assert!(offset < SIZE);
-        // SAFETY: it is in bounds, and the one thread is in neither end of the ring.
-        unsafe { self.0.cast::<u8>().add(offset).write(byte) }
     }
 }
 
@@ -140,30 +134,6 @@ fn records_cross_between_threads() {
             }
         });
     }
-}
-
-#[test]
-fn scribbles_never_lead_either_end_out_of_the_span() {
-    let mut refusals = 0;
-    for seed in 0..500 {
-        let (memory, mut random) = (Memory::new(), Rng::with_seed(seed));
-        let (mut producer, mut consumer) = memory.ends();
-        let (bounds, mut is_large) = (memory.0.addr().get()..=memory.0.addr().get() + SIZE, false);
-        for _ in 0..100 {
-            (0..random.u8(..20)).for_each(|_| drop(write(&mut producer, &mut is_large, &mut random, 1000)));
-            for _ in 0..random.u8(..50) {
-                // The shared positions are at the start.
-                let reach = if random.u8(..4) == 0 { 400 } else { RING_SIZE };
-                memory.scribble(random.usize(..reach), random.u8(..));
-            }
-            let outcome = consumer.drain(|_, body| {
-                let Range { start, end } = body.as_ptr_range();
-                assert!(bounds.contains(&start.addr()) && bounds.contains(&end.addr()));
-            });
-            refusals += usize::from(outcome.is_err());
-        }
-    }
-    assert!(refusals > 0, "no scribble hit a body's place");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Frame headers and record heads, against golden bytes and against noise.
+//! Frame headers and record heads, against golden bytes.
 
 use flitwire_pkt::frame::{self, ConnectionId, Header, Sequence};
 use flitwire_pkt::record::{self, Assist, Exposure, Head, Offer};
@@ -44,18 +44,6 @@ fn nothing_cut_short_is_read() {
     assert!((0..FRAME.len()).all(|length| Header::split(&FRAME[..length]).is_none()));
     assert!((0..RECORD.len()).all(|length| Head::split(&RECORD[..length]).is_none()));
     assert_eq!(Header::split(&[0; 64]), None, "a frame cannot be shorter than its header");
-}
-
-#[test]
-fn whatever_is_read_as_a_frame_is_written_back_the_same() {
-    let (mut random, mut noise) = (fastrand::Rng::with_seed(1), vec![0; Header::LONGEST_FRAME]);
-    for _ in 0..20_000 {
-        random.fill(&mut noise[..Header::SIZE]);
-        let Some((header, body, _)) = Header::split(&noise) else { continue };
-        let mut written = vec![0; Header::SIZE + body.len()];
-        header.write(&mut written);
-        assert_eq!(written, noise[..written.len()]);
-    }
 }
 
 #[test]

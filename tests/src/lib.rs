@@ -1,3 +1,4 @@
-//! Flitwire's simulator and multi-process tests.
+//! Flitwire's simulator, fuzz targets and multi-process tests.
 
+pub mod fuzzing;
 pub mod simulator;

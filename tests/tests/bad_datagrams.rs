@@ -1,12 +1,14 @@
 //! Datagrams that are malformed, foreign or damaged are counted, and cost at most the peer that they name.
 
 use fastrand::Rng;
-use flitwire_core::{Cause, Error, Filter, Label, Limits, Rights, SendOptions, Service, Tag, Token, Verb};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Limits, RemoteKey, Tag, Token, Verb};
 use flitwire_pkt::frame::{ConnectionId, Header, Kind};
+use flitwire_pkt::handshake::{Greeting, Proposal};
 use flitwire_pkt::record::{self, Head};
 use flitwire_tests::simulator::{Bytes, Datagram, MILLISECOND, Setup, World};
 use std::cell::Cell;
 use std::rc::Rc;
+use zerocopy::{FromBytes, IntoBytes};
 
 #[test]
 fn noise_is_counted_and_reaches_nobody() {
@@ -104,43 +106,29 @@ fn a_flood_of_datagrams_of_any_length_takes_no_room_from_messages() {
     assert!(world.receive(1, Filter::tag(Tag(7)), 16_000).message() == Ok(&Bytes::message(1, 16_000)[..]));
 }
 
-/// Frames carry no checksum of their own, so damage that the device lets through can change that peer's messages.
 #[test]
-fn damaged_frames_cost_at_most_their_own_peer() {
-    let mut counted = 0;
-    for seed in 0..1000 {
-        let (mut world, mut random) = (World::new(seed, &[Setup::default(); 3]), Rng::with_seed(seed));
-        if seed % 4 == 0 {
-            world[1].configure(Service::Datagrams, SendOptions::default());
+fn a_newer_peer_is_met_on_common_terms_and_its_unknown_request_is_an_error() {
+    let mut world = World::new(1, &[Setup::default(); 2]);
+    let (newer, older) = (*world[0].address(), *world[1].address());
+    world.set_gate(move |frame| {
+        if frame.from == 0 && matches!(frame.header().kind, Kind::HELLO | Kind::WELCOME) {
+            let body = &mut frame.bytes[Header::SIZE..];
+            let mut proposal = Proposal::read_from_prefix(body).unwrap().0;
+            (proposal.terms.newest_version, proposal.terms.features) = (9.into(), u32::MAX.into());
+            body.copy_from_slice(Greeting::new(proposal, &newer, &older).as_bytes());
         }
-        let keys = [0, 1].map(|place| world[place].register(Bytes::blank(9000), Rights::ReadWrite, seed).unwrap());
-        let (bystander, from_bystander) = world.connect(2, 0);
-        let (mut damage, rate) = (random.fork(), random.f64() * 0.3);
-        world.set_gate(move |frame| {
-            while frame.from + frame.to == 1 && damage.f64() < rate {
-                let reach = if damage.u8(..4) == 0 { frame.bytes.len() } else { frame.bytes.len().min(48) };
-                frame.bytes[damage.usize(..reach)] ^= 1 << damage.u8(..8);
-            }
-            true
-        });
-        let peers = [world.insert(0, 1), world.insert(1, 0)];
-        for _ in 0..40 {
-            let (place, length) = (random.usize(..2), random.usize(..400_000) >> random.u32(..20));
-            _ = world[place].send(peers[place], Tag(0).into(), Bytes::blank(length), Token(1));
-            _ = world[place].receive(
-                Filter::any_tag().from(peers[place]),
-                Bytes::blank(random.usize(..9000)),
-                Token(1),
-            );
-            let (verb, buffer) = ([Verb::Read, Verb::Write][random.usize(..2)], Bytes::blank(length % 9000));
-            _ = world[place].access(peers[place], verb, keys[1 - place].at(0), buffer, Token(1));
-            world.run_for(MILLISECOND / 10);
+        true
+    });
+    let (peer, caller) = world.connect(0, 1);
+    world.set_gate(|frame| {
+        if frame.from == 0 && frame.header().kind == Kind::RECORDS {
+            frame.bytes[Header::SIZE] = 99;
         }
-        world.inject(2, bystander, b"intact").unwrap();
-        world[0].receive(Filter::untagged().from(from_bystander), Bytes::blank(8), Token(2)).unwrap();
-        let received = world.run_until(|world| world[0].next_completion().filter(|done| done.token == Token(2)));
-        assert_eq!(received.message(), Ok(&b"intact"[..]));
-        counted += world[0].statistics().malformed;
-    }
-    assert!(counted > 100, "the damage was too light to show anything");
+        true
+    });
+    let start = world.now();
+    world[0].access(peer, Verb::Read, RemoteKey(0).at(0), Bytes::blank(8), Token(0)).unwrap();
+    assert!(matches!(world.completion(0).result, Err(Failure::PeerLost(_))));
+    assert!(world.now() - start < MILLISECOND, "it took a timeout");
+    assert_eq!(world[1].peer_status(caller), Err(Error::PeerLost(Cause::Protocol)));
 }

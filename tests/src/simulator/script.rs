@@ -4,7 +4,7 @@ use super::{Bytes, Hosted};
 use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot};
 use flitwire_core::{Cause, Engine, INJECT_LIMIT, Limits};
 use flitwire_pkt::Address;
-use flitwire_pkt::record::Head;
+use flitwire_pkt::record::{Head, Kind};
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -49,7 +49,9 @@ impl Link for Script {
     }
 
     fn poll(&mut self, handler: &mut impl Handler) {
-        self.incoming.take().into_iter().for_each(|(peer, head, body)| handler.record(peer, head, &body));
+        for (peer, head, body) in self.incoming.take() {
+            if head.kind() == Kind::BATCH { handler.records(peer, &body) } else { handler.record(peer, head, &body) }
+        }
     }
 
     fn activity(&self) -> Activity {
