@@ -96,6 +96,8 @@ struct Region<B> {
     base: u64,
     /// How many of this side's page lists, and of its device's copies, are using it.
     pins: u32,
+    /// How many writes and atomics this engine has carried out on it.
+    writes: u64,
     buffer: B,
 }
 
@@ -122,7 +124,8 @@ impl<'m, B: Buffer> Regions<'m, B> {
         if self.regions.is_full() {
             return Err(Refused { error: Error::LimitReached(Limit::Regions), buffer });
         }
-        let index = self.regions.insert(Region { key: RemoteKey(0), rights, sharing, base, pins: 0, buffer });
+        let index =
+            self.regions.insert(Region { key: RemoteKey(0), rights, sharing, base, pins: 0, writes: 0, buffer });
         self.regions[index].key = match keying {
             Keying::Random(random) => RemoteKey(random << INDEX_BITS | u64::from(index)),
             Keying::Chosen(key) => {
@@ -158,6 +161,16 @@ impl<'m, B: Buffer> Regions<'m, B> {
     #[inline(always)]
     pub fn is_mapped(&mut self, key: RemoteKey) -> bool {
         self.find(key).is_ok_and(|region| region.sharing == Sharing::Mapped)
+    }
+
+    pub fn count_write(&mut self, key: RemoteKey) {
+        if let Ok(region) = self.find(key) {
+            region.writes += 1;
+        }
+    }
+
+    pub fn writes(&self, key: RemoteKey) -> Result<u64, Denial> {
+        self.place_of(key).map(|index| self.regions[index].writes)
     }
 
     /// `length` bytes at `place`, for a peer that needs `rights` or, with `None`, for the owner.

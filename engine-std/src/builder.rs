@@ -160,6 +160,15 @@ impl Builder {
     /// Opens a scalable endpoint: `count` contexts that share nothing, so each can have a thread of its own. A peer
     /// needs the address of any one, and finds the others with [`Address::of_context`]. They take a run of ports.
     pub fn open_contexts(self, count: usize) -> Result<Vec<Endpoint>, Error> {
+        self.open_run(count, random()?)
+    }
+
+    /// The same, at the place of [`bind`](Self::bind), for anyone who knows `secret` to [`connect`](Self::connect) to.
+    pub fn listen_with_contexts(self, count: usize, secret: &str) -> Result<Vec<Endpoint>, Error> {
+        self.open_run(count, secret_from(secret)?)
+    }
+
+    fn open_run(self, count: usize, secret: Secret) -> Result<Vec<Endpoint>, Error> {
         if !(1..=Self::MOST_CONTEXTS).contains(&count) {
             return Err(Error::invalid(
                 "the number of contexts",
@@ -169,7 +178,7 @@ impl Builder {
         }
         let settings = self.settings.resolved()?;
         let bind = named_bind(&settings)?;
-        let (devices, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(random()?)?);
+        let (devices, identity) = (devices::open_run(&settings, bind, count)?, Identity::new(secret)?);
         let mut devices = devices.into_iter();
         (0..count as u16).map(|context| identity.open(&settings, context, devices.next())).collect()
     }

@@ -7,6 +7,7 @@ use crate::domain::Domain;
 use crate::errno::{Result, invalid};
 use crate::event_queue::EventQueue;
 use crate::lock::lock;
+use crate::meeting;
 use flitwire::Address;
 use flitwire_fabric_sys::*;
 use flitwire_pkt::Instance;
@@ -53,9 +54,7 @@ impl AddressVector {
 
     /// Gives the lowest index that is free, or the one that the address has already.
     pub fn insert(&self, address: Address) -> Result<fi_addr_t> {
-        if address.instance == Instance(0) {
-            return Err(invalid("that address names only an interface; a peer's comes from its fi_getname"));
-        }
+        let address = meeting::resolve(&self.domain.settings, address)?;
         let Table { entries, vacant, by_identity, .. } = &mut *lock(&self.table);
         let index = *by_identity.entry((address.instance, address.context)).or_insert_with(|| {
             vacant.pop_first().unwrap_or_else(|| {

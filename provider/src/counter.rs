@@ -5,7 +5,7 @@ use crate::domain::Domain;
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid};
 use crate::lock::Guarded;
 use crate::waiting::{self, WaitObject, Watched};
-use flitwire::{Count, Counter as Kind};
+use flitwire::{Count, RemoteKey};
 use flitwire_fabric_sys::*;
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,6 +27,22 @@ struct Terms {
     known_errors: u64,
 }
 
+/// Which of an engine's counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Operations(flitwire::Counter),
+    WritesTo(RemoteKey),
+}
+
+impl Kind {
+    fn read(self, state: &State) -> Count {
+        match self {
+            Self::Operations(counter) => state.endpoint.counted(counter),
+            Self::WritesTo(key) => Count::successes(state.endpoint.region_writes(key).unwrap_or(0)),
+        }
+    }
+}
+
 struct Source {
     context: Arc<Context>,
     kinds: Vec<Kind>,
@@ -39,9 +55,8 @@ impl Terms {
 }
 
 fn counted(context: &Context, kinds: &[Kind]) -> Count {
-    let sum = context.enter_quietly(|state| {
-        Ok(kinds.iter().fold(Count::default(), |sum, &kind| sum + state.endpoint.counted(kind)))
-    });
+    let sum =
+        context.enter_quietly(|state| Ok(kinds.iter().fold(Count::default(), |sum, &kind| sum + kind.read(state))));
     // Only a panic closes a context that is still bound.
     sum.unwrap_or(Count { successes: 0, errors: 1 })
 }

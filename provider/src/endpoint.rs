@@ -3,26 +3,27 @@
 use crate::address_vector::AddressVector;
 use crate::completion_queue::CompletionQueue;
 use crate::context::{Context, Probe};
-use crate::counter::Counter;
+use crate::counter::{Counter, Kind};
 use crate::domain::Domain;
 use crate::errno::{Result, invalid, refusal};
 use crate::event_queue::EventQueue;
 use crate::lock::lock;
-use crate::offer::{Info, Place};
+use crate::meeting::socket_of;
+use crate::offer::{Attributes, Info};
 use crate::{progress_thread, regions};
-use flitwire::{Address, Builder, Counter as Kind, Local, Queue, Remote, Service};
+use flitwire::{Address, Counter as Counted, Endpoint, Local, Queue, Remote, Service};
 use flitwire_fabric_sys::*;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
-const COUNTED: [(u64, Kind, Queue); 6] = [
-    (FI_SEND, Kind::Send, Queue::Send),
-    (FI_READ, Kind::Read, Queue::Send),
-    (FI_WRITE, Kind::Write, Queue::Send),
-    (FI_RECV, Kind::Receive, Queue::Receive),
-    (FI_REMOTE_READ, Kind::RemoteRead, Queue::Receive),
-    (FI_REMOTE_WRITE, Kind::RemoteWrite, Queue::Receive),
+const COUNTED: [(u64, Counted, Queue); 6] = [
+    (FI_SEND, Counted::Send, Queue::Send),
+    (FI_READ, Counted::Read, Queue::Send),
+    (FI_WRITE, Counted::Write, Queue::Send),
+    (FI_RECV, Counted::Receive, Queue::Receive),
+    (FI_REMOTE_READ, Counted::RemoteRead, Queue::Receive),
+    (FI_REMOTE_WRITE, Counted::RemoteWrite, Queue::Receive),
 ];
 const SIDES: [(u64, Queue); 2] = [(FI_SEND, Queue::Send), (FI_RECV, Queue::Receive)];
 
@@ -63,16 +64,23 @@ pub enum Resource {
     Events(Arc<EventQueue>),
 }
 
-fn builder(domain: &Domain, info: &Info, caps: u64) -> Builder {
-    let (settings, socket) = (&domain.settings, info.source.as_ref().and_then(Place::socket_of));
-    let builder = settings.builder.clone();
-    match (settings.remote, socket.map(|socket| socket.to_string())) {
-        // One that is only for this host opens nothing on the network.
-        _ if caps & FI_REMOTE_COMM == 0 && settings.local == Local::Shm => builder.remote(Remote::Off),
+fn open_engines(domain: &Domain, info: &Info, granted: &Attributes, count: usize) -> Result<Vec<Endpoint>> {
+    let (settings, socket) = (&domain.settings, info.source.as_ref().and_then(socket_of));
+    let service = if granted.endpoint.type_ == FI_EP_DGRAM { Service::Datagrams } else { Service::Reliable };
+    let builder = settings.builder.clone().service(service);
+    // Only one at a port of the program's choice can be looked for.
+    let secret = settings.secret.as_ref().filter(|_| socket.is_some_and(|socket| socket.port() != 0));
+    let is_local = granted.caps & FI_REMOTE_COMM == 0 && settings.local == Local::Shm && secret.is_none();
+    let builder = match (settings.remote, socket.map(|socket| socket.to_string())) {
+        _ if is_local => builder.remote(Remote::Off),
         (Remote::Verbs | Remote::Efa, Some(socket)) => builder.rdma_device(&domain.name).bind(&socket),
         (Remote::Verbs | Remote::Efa, None) => builder.rdma_device(&domain.name),
         (_, socket) => builder.bind(socket.as_ref().unwrap_or(&domain.name)),
-    }
+    };
+    Ok(match secret {
+        Some(secret) => builder.listen_with_contexts(count, secret)?,
+        None => builder.open_contexts(count)?,
+    })
 }
 
 fn bind_once<T>(place: &OnceLock<Arc<T>>, resource: &Arc<T>, what: &str) -> Result {
@@ -87,10 +95,8 @@ impl Engines {
         let granted = granted.map_err(|lack| invalid(format_args!("no endpoint has the {lack} in that info")))?;
         let counts =
             if class == FI_CLASS_SEP { [granted.endpoint.tx_ctx_cnt, granted.endpoint.rx_ctx_cnt] } else { [1; 2] };
-        let service = if kind == FI_EP_DGRAM { Service::Datagrams } else { Service::Reliable };
-        let endpoints =
-            builder(&domain, info, granted.caps).service(service).open_contexts(counts[0].max(counts[1]))?;
-        let place = |endpoint: flitwire::Endpoint| {
+        let endpoints = open_engines(&domain, info, &granted, counts[0].max(counts[1]))?;
+        let place = |endpoint: Endpoint| {
             let address = endpoint.address();
             (Context::new(endpoint, granted.caps, kind, domain.locking), address)
         };
@@ -130,7 +136,10 @@ impl Engines {
 
 impl Drop for Engines {
     fn drop(&mut self) {
-        self.contexts.iter().for_each(|(context, _)| context.close());
+        for (context, _) in &self.contexts {
+            self.domain.regions.stop_serving_from(context);
+            context.close();
+        }
     }
 }
 
@@ -202,7 +211,7 @@ impl Port {
                 for (&(bit, kind, side), place) in COUNTED.iter().zip(counters) {
                     if flags & bit != 0 && sides.contains(&side) {
                         bind_once(place, &counter, "a counter")?;
-                        counter.attach(&self.context, kind);
+                        counter.attach(&self.context, Kind::Operations(kind));
                     }
                 }
                 Ok(())
@@ -247,7 +256,7 @@ impl Drop for Bindings {
     fn drop(&mut self) {
         let (context, _) = &self.engines.contexts[self.index];
         for (&(_, kind, _), counter) in COUNTED.iter().zip(&self.counters) {
-            counter.get().inspect(|counter| counter.detach(context, kind));
+            counter.get().inspect(|counter| counter.detach(context, Kind::Operations(kind)));
         }
         for &side in &self.sides {
             self.queues[side as usize].get().inspect(|queue| queue.detach(context, side));

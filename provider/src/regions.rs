@@ -2,6 +2,7 @@
 
 use crate::abi::memory::Exposed;
 use crate::context::{Context, Contexts};
+use crate::counter::{Counter, Kind};
 use crate::errno::{Result, refusal};
 use crate::lock::lock;
 use flitwire::{Place, RemoteKey, Rights};
@@ -29,6 +30,16 @@ pub struct Regions {
 struct Open {
     regions: HashMap<RemoteKey, Region>,
     contexts: Contexts,
+    /// Those that count a region's writes, in every one of the contexts.
+    counters: HashMap<RemoteKey, Vec<Arc<Counter>>>,
+}
+
+impl Open {
+    fn counters(&self) -> impl Iterator<Item = (&Arc<Counter>, Kind)> {
+        self.counters
+            .iter()
+            .flat_map(|(&key, counters)| counters.iter().map(move |counter| (counter, Kind::WritesTo(key))))
+    }
 }
 
 /// What peers may do, by the `FI_REMOTE_*` bits of an access or of capabilities.
@@ -53,7 +64,7 @@ impl Regions {
         let key = if self.makes_keys { RemoteKey(getrandom::u64().map_err(io::Error::other)? >> 1) } else { requested };
         let start = key.at(if self.uses_addresses { bytes.address() } else { 0 });
         let Some(rights) = rights else { return Ok(start) };
-        let Open { regions, contexts } = &mut *lock(&self.open);
+        let Open { regions, contexts, .. } = &mut *lock(&self.open);
         let Entry::Vacant(place) = regions.entry(key) else {
             return Err(refusal(FI_ENOKEY, format_args!("an open region already has the key {}", key.0)));
         };
@@ -65,6 +76,9 @@ impl Regions {
     pub fn close(&self, key: RemoteKey) {
         let open = &mut *lock(&self.open);
         open.regions.remove(&key);
+        for counter in open.counters.remove(&key).into_iter().flatten() {
+            open.contexts.iter().for_each(|context| counter.detach(&context, Kind::WritesTo(key)));
+        }
         open.contexts.post(|mail| mail.close_region(key));
         // The memory is the program's again as soon as this returns.
         open.contexts.catch_up();
@@ -75,5 +89,22 @@ impl Regions {
         let open = &mut *lock(&self.open);
         context.post(|mail| open.regions.values().for_each(|&region| mail.open_region(region)));
         open.contexts.add(context);
+        open.counters().for_each(|(counter, kind)| counter.attach(context, kind));
+    }
+
+    pub fn stop_serving_from(&self, context: &Arc<Context>) {
+        let open = &mut *lock(&self.open);
+        if open.contexts.remove(context) {
+            open.counters().for_each(|(counter, kind)| counter.detach(context, kind));
+        }
+    }
+
+    pub fn count_writes(&self, key: RemoteKey, counter: &Arc<Counter>) {
+        let Open { contexts, counters, .. } = &mut *lock(&self.open);
+        let bound = counters.entry(key).or_default();
+        if !bound.iter().any(|other| Arc::ptr_eq(other, counter)) {
+            bound.push(Arc::clone(counter));
+            contexts.iter().for_each(|context| counter.attach(&context, Kind::WritesTo(key)));
+        }
     }
 }

@@ -6,9 +6,11 @@ use flitwire::{Builder, Endpoint, Local, Remote, Variable};
 use std::time::Duration;
 
 /// Each with its help, which `fi_info -e` shows.
-pub const VARIABLES: [(&str, &str); 13] = [
+pub const VARIABLES: [(&str, &str); 15] = [
     ("devices", "The devices to use: shm, one of udp, tcp, xdp, verbs and efa, or both. (default: shm,udp)"),
     ("bind", "The interface, IP address or host name to use, unless the program names one. (default: all are offered)"),
+    ("secret", "A phrase that lets programs which both know it meet at a host and port. (default: they cannot)"),
+    ("connect_timeout", "How long inserting a host and port waits for an answer. (default: 30s)"),
     ("rdma_device", "The RDMA device for verbs or efa, with or without :port. (default: all are offered)"),
     ("xdp_queue", "The queue of the interface that xdp receives from. (default: 0)"),
     ("huge_pages", "Whether rings go on huge pages: prefer, require or off. (default: prefer)"),
@@ -31,6 +33,7 @@ pub struct Settings {
     pub remote: Remote,
     pub bind: Option<Variable>,
     pub rdma_device: Option<String>,
+    pub secret: Option<String>,
     /// With all the rest.
     pub builder: Builder,
 }
@@ -43,7 +46,9 @@ impl Settings {
         let builder = Endpoint::builder().max_peers(PEERS).peer_timeout(Duration::MAX);
         let builder = builder.variables(|name| find(name).filter(|_| name != "bind"))?.local(local).remote(remote);
         let rdma_device = find("rdma_device").map(|device| device.value.trim().into());
-        Ok(Self { local, remote, bind: find("bind"), rdma_device, builder })
+        // libfabric would write it to the log.
+        let secret = std::env::var("FI_FLITWIRE_SECRET").ok().filter(|secret| !secret.trim().is_empty());
+        Ok(Self { local, remote, bind: find("bind"), rdma_device, secret, builder })
     }
 }
 

@@ -24,6 +24,11 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         self.transfers.regions.remove(key)
     }
 
+    /// How many writes, and atomics other than reads, this engine has carried out on one of its regions.
+    pub fn region_writes(&self, key: RemoteKey) -> Result<u64, Error> {
+        self.transfers.regions.writes(key).map_err(Error::Denied)
+    }
+
     /// `length` bytes of one of this engine's regions.
     pub fn region(&mut self, place: Place, length: usize) -> Result<&mut [u8], Error> {
         self.transfers.regions.bytes(place, length, None).map_err(Error::Denied)

@@ -67,6 +67,12 @@ impl Endpoint {
         Ok(if was_mapped { Buffer::from(&*buffer) } else { buffer })
     }
 
+    /// How many writes, and atomics other than reads, this endpoint has carried out on one of its regions. Those that
+    /// a peer does itself, on a mapped region, are not among them.
+    pub fn region_writes(&self, key: RemoteKey) -> Result<u64, Error> {
+        Ok(self.engine.region_writes(key)?)
+    }
+
     /// Fills `bytes` from one of this endpoint's own regions.
     pub fn copy_from_region(&mut self, place: Place, bytes: &mut [u8]) -> Result<(), Error> {
         bytes.copy_from_slice(self.engine.own()?.region(place, bytes.len())?);

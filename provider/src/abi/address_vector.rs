@@ -5,6 +5,7 @@ use super::{domain, memory, unsupported};
 use crate::address_vector::AddressVector;
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid, refusal};
 use crate::event_queue::{EventQueue, Subject};
+use crate::offer::Wanted;
 use flitwire::Address;
 use flitwire_fabric_sys::*;
 use std::ffi::{c_char, c_int, c_void};
@@ -82,10 +83,10 @@ entries! {
         insert_each(vector, addresses.iter().map(|bytes| memory::address(bytes)), names, flags, context)
     }
 
-    fn insert_text(vector: *mut fid_av, node: *const c_char, _: *const c_char, name: *mut fi_addr_t, flags: u64, context: *mut c_void) -> c_int {
-        let text = memory::text(node).ok_or_else(|| invalid("the node is null"))?;
-        let reason = |error| invalid(format_args!("the node has to be an address as fi_av_straddr gives it: {error}"));
-        insert_each(vector, [text.parse().map_err(reason)].into_iter(), name, flags, context)
+    fn insert_text(vector: *mut fid_av, node: *const c_char, service: *const c_char, name: *mut fi_addr_t, flags: u64, context: *mut c_void) -> c_int {
+        let (node, service) = (memory::text(node), memory::text(service));
+        let address = Wanted::towards(node.as_deref(), service.as_deref()).destination().transpose();
+        insert_each(vector, [address.ok_or_else(|| invalid("the node and the service are null"))?].into_iter(), name, flags, context)
     }
 
     fn remove(vector: *mut fid_av, names: *mut fi_addr_t, count: usize, _: u64) -> c_int {

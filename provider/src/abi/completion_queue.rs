@@ -6,6 +6,7 @@ use super::{domain, memory};
 use crate::completion_queue::CompletionQueue;
 use crate::context::{Fault, Report, Sink, Trouble};
 use crate::errno::{AGAIN, Result, invalid};
+use crate::reasons;
 use flitwire_fabric_sys::*;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
@@ -112,18 +113,20 @@ unsafe fn wait_for(
 /// Writes only the fields that a program of this release has.
 unsafe fn write_error(entry: *mut fi_cq_err_entry, api: u32, trouble: &Trouble, kept: &mut Vec<u8>) {
     let (Report { token, flags, length, start, data, tag, source }, number) = (trouble.report, trouble.fault.number());
-    *kept = trouble.details();
+    // Programs often leave `err_data` as they found it on the stack, so it is used only where they have asked for it.
+    *kept = if let Fault::Stranger(address) = &trouble.fault { address.to_bytes().into() } else { Vec::new() };
     // SAFETY: the caller's promise, and the program has asked for `api`.
     unsafe {
         ((*entry).op_context, (*entry).buf) =
             (ptr::with_exposed_provenance_mut(token.0 as usize), ptr::with_exposed_provenance_mut(start));
         ((*entry).flags, (*entry).len, (*entry).data, (*entry).tag) = (flags, length, data, tag);
-        ((*entry).olen, (*entry).err, (*entry).prov_errno) = (trouble.overflow(), number, number);
+        ((*entry).olen, (*entry).err, (*entry).prov_errno) =
+            (trouble.overflow(), number, reasons::number_for(trouble.fault.reason()));
         let room = if api >= version(1, 5) && !(*entry).err_data.is_null() { (*entry).err_data_size } else { 0 };
-        match (room, &trouble.fault) {
-            (0, _) => (*entry).err_data = if kept.is_empty() { ptr::null_mut() } else { kept.as_mut_ptr().cast() },
-            (_, Fault::Stranger(_)) => ptr::copy(kept.as_ptr(), (*entry).err_data.cast(), kept.len().min(room)),
-            _ => memory::put_text((*entry).err_data.cast(), room, kept),
+        if room == 0 {
+            (*entry).err_data = if kept.is_empty() { ptr::null_mut() } else { kept.as_mut_ptr().cast() };
+        } else {
+            ptr::copy(kept.as_ptr(), (*entry).err_data.cast(), kept.len().min(room));
         }
         if api >= version(1, 5) {
             (*entry).err_data_size = if room == 0 { kept.len() } else { kept.len().min(room) };
@@ -138,15 +141,14 @@ unsafe fn write_error(entry: *mut fi_cq_err_entry, api: u32, trouble: &Trouble, 
 pub(super) unsafe extern "C" fn describe_error<Q>(
     _: *mut Q,
     number: c_int,
-    details: *const c_void,
+    _: *const c_void,
     place: *mut c_char,
     room: usize,
 ) -> *const c_char {
     let mut text = c"unknown".as_ptr();
-    // SAFETY: the contract. The details are from `write_error`, and are text unless they are an address.
+    // SAFETY: the contract, and both kinds of text last for ever.
     super::guarded(|| unsafe {
-        let has_text = !details.is_null() && number != libc::EADDRNOTAVAIL && details.cast::<u8>().read() != 0;
-        text = if has_text { details.cast() } else { function(host().describe_error)(number) };
+        text = reasons::text_of(number).map_or_else(|| function(host().describe_error)(number), CStr::as_ptr);
         memory::put_text(place, room, CStr::from_ptr(text).to_bytes());
         Ok(())
     });

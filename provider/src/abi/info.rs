@@ -94,14 +94,9 @@ entries! {
         }
         let domain = (!within.domain.is_null()).then(|| object::other::<Arc<Domain>>(within.domain.cast()).ok_or(no_data)).transpose()?;
         let (node, service) = (memory::text(node), memory::text(service));
-        let wanted = match (node.as_deref(), service.as_deref()) {
-            (node, service) if flags & FI_SOURCE != 0 => Wanted::At { node, service },
-            (Some(node), _) => node.parse().map_or(Wanted::Towards(node), |address| {
-                hints.destination = Some(address);
-                Wanted::Anywhere
-            }),
-            _ => Wanted::Anywhere,
-        };
+        let (node, service) = (node.as_deref(), service.as_deref());
+        let wanted = if flags & FI_SOURCE == 0 { Wanted::towards(node, service) } else { Wanted::At { node, service } };
+        hints.destination = wanted.destination()?.or(hints.destination);
         let mut first = ptr::null_mut();
         for offer in offer::offers(api, &hints, wanted, domain.map(|domain| &**domain))?.iter().rev() {
             let new = write(offer, within, api).inspect_err(|_| function(host().free_info)(first))?;

@@ -3,6 +3,7 @@
 use super::domain;
 use super::memory::{self, Exposed};
 use super::object::{self, Object};
+use crate::counter::Counter;
 use crate::domain::Domain;
 use crate::endpoint::Port;
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid, refusal};
@@ -103,9 +104,17 @@ entries! {
         open(domain, Request { parts: memory::slice(mr_iov, iov_count)?, access, offset, key, flags, context }, place)
     }
 
-    fn bind(_: *mut fid, other: *mut fid, _: u64) -> c_int {
-        // Every endpoint of the domain has the region already. A counter counts for an endpoint, not for one region.
-        object::other::<Port>(other).map(drop).ok_or(NOT_IMPLEMENTED)
+    fn bind(region: *mut fid, other: *mut fid, flags: u64) -> c_int {
+        // Every endpoint of the domain has the region already.
+        if object::other::<Port>(other).is_some() {
+            return Ok(());
+        }
+        let (region, counter) = (object::own::<Registration>(region.cast()), object::expect::<Counter>(other)?);
+        if flags != FI_REMOTE_WRITE || !region.is_remote || !Arc::ptr_eq(&region.domain, &counter.domain) {
+            return Err(invalid("a counter counts FI_REMOTE_WRITE, on a region of its own domain that peers can access"));
+        }
+        region.domain.regions.count_writes(region.start.key, counter);
+        Ok(())
     }
 
     fn control(region: *mut fid, command: c_int, argument: *mut c_void) -> c_int {

@@ -106,11 +106,20 @@ impl Contexts {
         self.0.push(Arc::downgrade(context));
     }
 
+    /// Gives whether it was there.
+    pub fn remove(&mut self, context: &Arc<Context>) -> bool {
+        self.0.extract_if(.., |other| other.as_ptr() == Arc::as_ptr(context)).count() > 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Arc<Context>> {
+        self.0.iter().filter_map(Weak::upgrade)
+    }
+
     pub fn post(&self, write: impl Fn(&mut Mail)) {
-        self.0.iter().filter_map(Weak::upgrade).for_each(|context| context.post(&write));
+        self.iter().for_each(|context| context.post(&write));
     }
 
     pub fn catch_up(&self) {
-        self.0.iter().filter_map(Weak::upgrade).for_each(|context| context.catch_up());
+        self.iter().for_each(|context| context.catch_up());
     }
 }

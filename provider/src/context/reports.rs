@@ -1,6 +1,7 @@
 //! The engine's completions as libfabric's entries.
 
 use super::{Staged, State};
+use crate::abi::log;
 use crate::errno::number_of;
 use flitwire::{Address, Arrival, Buffer, Completion, Direction, Failure, Label, Loan, PeerId, Queue, Tag, Token};
 use flitwire_fabric_sys::*;
@@ -61,6 +62,17 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The reason in words, of which there are few enough to keep each for good.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Failed(Failure::Truncated { .. }) => "the message did not fit the receive's buffer".into(),
+            Self::Failed(failure) => failure.to_string(),
+            Self::StillWriting => "the peer was lost in mid-copy, and may still write to the buffer".into(),
+            Self::NoMessage => "no message matched the peek".into(),
+            Self::Stranger(_) => "the sender is not in the address vector".into(),
+        }
+    }
+
     pub fn number(&self) -> c_int {
         match self {
             Self::Failed(failure) => number_of(&(*failure).into()),
@@ -80,19 +92,6 @@ impl Trouble {
     /// How many bytes of the message were lost.
     pub fn overflow(&self) -> usize {
         if let Fault::Failed(Failure::Truncated { sent }) = self.fault { sent - self.report.length } else { 0 }
-    }
-
-    /// For `err_data`: a stranger's address, or else the reason in words, as a C string.
-    pub fn details(&self) -> Vec<u8> {
-        match (&self.fault, self.report.source) {
-            (Fault::Failed(failure @ Failure::PeerLost(_)), peer) if peer != FI_ADDR_NOTAVAIL => {
-                format!("peer {peer}: {failure}\0").into()
-            }
-            (Fault::Failed(failure), _) => format!("{failure}\0").into(),
-            (Fault::StillWriting, _) => b"the peer was lost in mid-copy, and may still write to the buffer\0".into(),
-            (Fault::NoMessage, _) => Vec::new(),
-            (Fault::Stranger(address), _) => address.to_bytes().into(),
-        }
     }
 }
 
@@ -168,6 +167,10 @@ impl State {
         let is_incoming = report.flags & (FI_RECV | FI_REMOTE_WRITE) != 0;
         if result.is_err() || is_incoming && self.caps & FI_SOURCE != 0 {
             report.source = self.peers.name(&self.endpoint, peer).unwrap_or(FI_ADDR_NOTAVAIL);
+        }
+        if let Err(failure @ Failure::PeerLost(_)) = result {
+            // Before release 1.20 an entry has no field that names the peer.
+            log::warn(format_args!("an operation with peer {} failed: {failure}", report.source as i64));
         }
         let fault = match result {
             Err(Failure::PeerLost(_)) if loan.is_none() && report.flags & (FI_RECV | FI_READ) != 0 => {

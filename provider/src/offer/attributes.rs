@@ -9,6 +9,7 @@ use flitwire_fabric_sys::*;
 pub const MOST_PARTS: usize = 64;
 /// How many operations each side of an endpoint says that it can have pending. The engine has room for more.
 const DEPTH: usize = 64 << 10;
+/// Only an address is ever put in `err_data`, but programs ask for room for more.
 const MOST_ERROR_DATA: usize = 256;
 pub const KEY_SIZE: usize = size_of::<u64>();
 /// Stands for a count that only memory and descriptors limit.

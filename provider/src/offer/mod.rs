@@ -5,11 +5,12 @@ mod capabilities;
 mod places;
 
 pub use attributes::{Attributes, KEY_SIZE, MOST_PARTS};
-pub use places::{Place, Wanted};
+pub use places::Wanted;
 
 use crate::abi::log;
 use crate::domain::Domain;
 use crate::errno::{Errno, Result};
+use crate::meeting::address_of;
 use crate::settings::Settings;
 use flitwire::Address;
 use flitwire_fabric_sys::{FI_EP_DGRAM, FI_EP_RDM};
@@ -45,7 +46,7 @@ pub fn offers(version: u32, hints: &Info, wanted: Wanted, within: Option<&Domain
             // Open MPI spreads a host's ranks over the domains of one fabric, so each place is a fabric of its own.
             fabric: Some(place.name.clone()),
             domain: Some(place.name.clone()),
-            source: hints.source.or(place.source()),
+            source: hints.source.or(place.socket.map(address_of)),
             destination: hints.destination,
         })
         .collect();

@@ -2,12 +2,12 @@
 
 use super::Info;
 use crate::abi::log;
-use crate::errno::{Result, refusal};
+use crate::errno::{Result, invalid, refusal};
+use crate::meeting::{address_of, socket_of};
 use crate::settings::Settings;
 use flitwire::{Address, Remote, address_to_bind};
 use flitwire_drivers::interfaces::interfaces;
 use flitwire_drivers::{Finding, rdma, udp, xdp};
-use flitwire_pkt::{Instance, Medium, Secret};
 use std::net::SocketAddr;
 
 /// The node and the service of `fi_getinfo`.
@@ -19,26 +19,38 @@ pub enum Wanted<'a> {
         node: Option<&'a str>,
         service: Option<&'a str>,
     },
-    /// A host that is to be reached.
-    Towards(&'a str),
+    /// A peer that is to be reached.
+    Towards {
+        node: &'a str,
+        service: Option<&'a str>,
+    },
 }
 
-pub struct Place {
+pub(super) struct Place {
     pub name: String,
-    socket: Option<SocketAddr>,
+    pub socket: Option<SocketAddr>,
 }
 
-impl Place {
-    /// An address that says only where to bind.
-    pub(super) fn source(&self) -> Option<Address> {
-        let (instance, secret, locator) = (Instance(0), Secret([0; 16]), Some(self.socket?.into()));
-        Some(Address { instance, context: 0, secret, host: None, locator, medium: Medium::Udp })
+impl<'a> Wanted<'a> {
+    /// A service with no node is on this host, as it is for `getaddrinfo`.
+    pub fn towards(node: Option<&'a str>, service: Option<&'a str>) -> Self {
+        node.or(service.and(Some("127.0.0.1"))).map_or(Self::Anywhere, |node| Self::Towards { node, service })
     }
 
-    /// Reads that back, or the same from any address on an IP network.
-    pub fn socket_of(address: &Address) -> Option<SocketAddr> {
-        address.locator.filter(|_| address.medium.is_ip()).map(SocketAddr::from)
+    /// The peer that is named, by its address as text or by a host and port.
+    pub fn destination(self) -> Result<Option<Address>> {
+        let Self::Towards { node, service } = self else { return Ok(None) };
+        if node.trim().to_lowercase().starts_with("flitwire:") {
+            return node.parse().map(Some).map_err(invalid);
+        }
+        let mut socket = address_to_bind("the node", node)?;
+        socket.set_port(service.map_or(Ok(socket.port()), parse_port)?);
+        Ok(Some(address_of(socket)))
     }
+}
+
+fn parse_port(service: &str) -> Result<u16> {
+    service.trim().parse().map_err(|_| invalid(format_args!("the service is {service:?}: use a port from 0 to 65535")))
 }
 
 /// The best come first, and loopback last.
@@ -88,22 +100,17 @@ pub(super) fn find(settings: &Settings, hints: &Info, wanted: Wanted) -> Result<
 
 /// The address that has been chosen, if any has, and the port. The program's choice comes before the variable's.
 fn source(settings: &Settings, hints: &Info, wanted: Wanted) -> Result<(Option<SocketAddr>, u16)> {
-    let named = match (wanted, hints.source.as_ref().and_then(Place::socket_of), &settings.bind) {
+    let named = match (wanted, hints.source.as_ref().and_then(socket_of), &settings.bind) {
         (Wanted::At { node: Some(node), .. }, ..) => Some(address_to_bind("the node", node)?),
         (_, Some(socket), _) => Some(socket),
         (_, _, Some(bind)) => Some(address_to_bind(&bind.name, &bind.value)?),
         _ => None,
     };
     let port = match wanted {
-        Wanted::At { service: Some(service), .. } => (service.trim().parse()).map_err(|_| {
-            refusal(libc::ENODATA, format_args!("the service is {service:?}: use a port from 0 to 65535"))
-        })?,
+        Wanted::At { service: Some(service), .. } => parse_port(service)?,
         _ => named.map_or(0, |named| named.port()),
     };
-    let peer = match wanted {
-        Wanted::Towards(node) => Some(address_to_bind("the node", node)?),
-        _ => hints.destination.as_ref().and_then(Place::socket_of),
-    };
+    let peer = hints.destination.as_ref().and_then(socket_of);
     let routed = peer.filter(|_| named.is_none()).map(|mut peer| {
         peer.set_port(peer.port().max(1));
         udp::source_for(peer)

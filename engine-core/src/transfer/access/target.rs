@@ -11,7 +11,7 @@ use crate::regions::Regions;
 use crate::transfer::landing::Cursor;
 use crate::transfer::operation::Operation;
 use crate::transfer::{Inbound, Transfers};
-use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Sharing, Token};
+use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Rights, Sharing, Token};
 use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::FromBytes;
 
@@ -223,6 +223,9 @@ impl<B: Buffer> Transfers<'_, B> {
             let answering = &mut self.peers[peer].state.answering;
             answering.ready.pop(&mut self.answers.answers);
             self.answers.free(answering, index);
+            if outcome.is_ok() && request.rights() != Rights::Read && !(is_undone || request.part.has_sequel()) {
+                self.regions.count_write(request.place.key);
+            }
             if notice.is_some() {
                 self.give_notice(peer, request.length, notice);
             } else if !(is_undone || is_mapped || request.part.has_sequel()) {
