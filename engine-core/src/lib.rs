@@ -7,6 +7,9 @@
 //! Programs that have `std` use the `flitwire` crate instead.
 #![no_std]
 
+#[cfg(loom)]
+extern crate std;
+
 mod atomic;
 mod buffer;
 mod completion;
@@ -26,6 +29,7 @@ mod options;
 mod peers;
 mod regions;
 pub mod ring;
+pub mod sync;
 mod transfer;
 mod window;
 

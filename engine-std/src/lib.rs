@@ -30,6 +30,7 @@ mod settings;
 mod sharing;
 mod sleep;
 mod survey;
+mod sync;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 

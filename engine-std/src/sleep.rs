@@ -3,6 +3,7 @@
 
 use crate::placed::Placed;
 use crate::remote_link::RemoteLink;
+use crate::sync::atomic::AtomicU8;
 use flitwire_drivers::shm::Shm;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 use rustix::io::Errno;
@@ -10,7 +11,6 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Duration;
 
@@ -111,6 +111,12 @@ impl Sleeper {
         {
             _ = rustix::io::read(&bell.event, &mut [0; 8]);
         }
+    }
+
+    #[cfg(all(test, loom))]
+    pub fn is_signalled(&self) -> bool {
+        let event = self.waker.as_ref().map(|waker| PollFd::new(&waker.0.event, PollFlags::IN));
+        is_any_ready(event.into_iter().collect::<Vec<_>>().as_mut_slice(), Duration::ZERO).expect("it can be polled")
     }
 
     pub fn sleep(&self, sources: Sources, longest: Duration) -> io::Result<()> {

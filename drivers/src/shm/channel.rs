@@ -7,10 +7,10 @@ use super::segments::{Lane, PeerLane};
 use flitwire_core::Cause;
 use flitwire_core::link::{Handler, Portion, Slot, Ticket};
 use flitwire_core::ring::Ring;
+use flitwire_core::sync::fence;
 use flitwire_pkt::Address;
 use flitwire_pkt::record::{Head, Kind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::fence;
 
 /// A ring leaves the poll set after this many calls of `tend` with no record in either direction.
 const QUIET_TICKS: u32 = 32;

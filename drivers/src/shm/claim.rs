@@ -2,7 +2,7 @@
 //!
 //! The receiver opens a turn. Whoever claims it first does the copy, so neither side depends on the other to start.
 
-use std::sync::atomic::AtomicU64;
+use flitwire_core::sync::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 const SHUT: u64 = 0;

@@ -2,10 +2,10 @@
 //! whether the endpoint is asleep.
 #![allow(unsafe_code)]
 
+use flitwire_core::sync::AtomicU32;
 use flitwire_hugepages::{MappedRegion, Policy, SharedRegion};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 const SILENT: u32 = 0;
@@ -25,7 +25,7 @@ impl Doorbell {
 
     #[inline(always)]
     fn word(&self) -> &AtomicU32 {
-        // SAFETY: the region is at least a page, lives as long as `self`, and is only ever used as this atomic.
+        // SAFETY: the region starts on a page and is not empty, lives as long as `self`, and is only ever used as this atomic.
         unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) }
     }
 
@@ -51,7 +51,8 @@ impl PeerDoorbell {
 
     /// Gives whether the peer is asleep, in which case it is for this side to wake it.
     pub fn ring(&self) -> bool {
-        // SAFETY: a mapping is at least a page, lives as long as `self`, and is only ever used as this atomic.
+        // SAFETY: a mapping starts on a page, covers at least one of a file that cannot shrink, and lives as long as
+        // `self`. This process uses it only as this atomic, for which any bits are valid.
         unsafe { AtomicU32::from_ptr(self.0.as_ptr().as_ptr().cast()) }.swap(RUNG, AcqRel) == ASLEEP
     }
 }

@@ -13,6 +13,8 @@ mod direct;
 mod doorbell;
 mod host;
 mod meeting;
+#[cfg(all(test, loom))]
+mod models;
 mod peer;
 mod peer_memory;
 mod regions;

@@ -4,12 +4,12 @@
 use super::{LINE, SLOTS};
 use crate::link::UNCUT;
 use crate::memory::prefetch;
+use crate::sync::{AtomicU32, AtomicU64};
 use core::cell::UnsafeCell;
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
 use flitwire_pkt::record::Head;
 
 /// The bytes that one ring takes, with its own small bulk area.
@@ -56,7 +56,7 @@ pub struct Span {
     len: usize,
 }
 
-// SAFETY: the memory is made to be shared, and nothing about it belongs to a thread.
+// SAFETY: it is only an address. `Span::new` has its caller keep to one producer and one consumer, on any threads.
 unsafe impl Send for Span {}
 
 impl Span {
@@ -94,7 +94,8 @@ unsafe impl Send for Ring {}
 /// Borrows a field of the layout that is made of atomics and cells.
 macro_rules! field {
     ($ring:expr, $($field:tt)+) => {
-        // SAFETY: `Span::ring` checked that a layout fits here, and any bits are valid for its atomics and cells.
+        // SAFETY: `Span::ring` checked that a layout fits here and is aligned, the span stays mapped, and any bits are
+        // valid for its atomics and cells.
         unsafe { &(*$ring.layout).$($field)+ }
     };
 }
@@ -147,7 +148,10 @@ impl Ring {
             ..=UNCUT => self.slot(number).body.get().cast(),
             _ => self.span.at(bulk_offset, length).expect("bulk areas are inside the span"),
         };
-        // SAFETY: the place is in bounds, and the consumer has finished with it or the producer would not be here.
+        #[cfg(loom)]
+        crate::sync::model::touch(place, length);
+        // SAFETY: the place is in bounds, any bits are valid, and the producer asks only for room that `consumed` has
+        // passed. A peer that lies about that, or writes here too, can change only what its own records hold.
         unsafe { slice::from_raw_parts_mut(place, length) }
     }
 

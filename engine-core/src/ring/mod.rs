@@ -6,6 +6,8 @@
 
 mod consumer;
 mod memory;
+#[cfg(all(test, loom))]
+mod models;
 mod producer;
 
 pub use consumer::{Consumer, Corrupt};

@@ -5,12 +5,12 @@
 //! the process pass one. Where the kernel refuses that, both sides use a real fence.
 
 use crate::Waker;
-use crate::sharing::lock;
+use crate::sync::atomic::{AtomicBool, fence};
+use crate::sync::{Mutex, lock};
 use flitwire_core::link::NAP;
 use rustix::thread::{MembarrierCommand, membarrier};
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, compiler_fence, fence};
+use std::sync::atomic::compiler_fence;
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Bell {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::sync::atomic::AtomicU32;

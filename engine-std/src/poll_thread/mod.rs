@@ -9,6 +9,8 @@ mod channel;
 mod client;
 mod lane;
 mod ledger;
+#[cfg(all(test, loom))]
+mod models;
 mod protocol;
 mod ring;
 mod switchboard;

@@ -4,10 +4,9 @@
 //! only when the ring seems full, and neither side uses a locked instruction.
 #![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::{Arc, UnsafeCell};
 use std::mem::MaybeUninit;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The largest value that shares a line with its stamp.
@@ -117,7 +116,7 @@ impl<T> Consumer<T> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use std::thread;
