@@ -152,6 +152,11 @@ impl Builder {
         Ok(Self { settings: Settings { has_own_variables: true, ..self.settings.overridden(&find)? } })
     }
 
+    /// The [`max_operations`](Self::max_operations) that it has so far.
+    pub fn operation_limit(&self) -> usize {
+        self.settings.limits.operations
+    }
+
     /// Opens an endpoint that only those who are given its [`address`](Endpoint::address) can reach.
     pub fn open(self) -> Result<Endpoint, Error> {
         self.open_contexts(1).map(|mut contexts| contexts.remove(0))

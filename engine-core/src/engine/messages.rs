@@ -4,7 +4,7 @@ use super::Engine;
 use crate::link::Link;
 use crate::transfer::{InPlace, Injected, SHORT};
 use crate::{Arrival, Buffer, Claim, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
-use crate::{Route, SendOptions, Token};
+use crate::{Queue, Route, SendOptions, Token};
 
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     #[inline(always)]
@@ -258,5 +258,15 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Ends one unmatched receive that has `token`, and gives whether there was one.
     pub fn cancel(&mut self, token: Token) -> bool {
         self.transfers.cancel(token)
+    }
+
+    /// Ends every unmatched receive.
+    pub fn cancel_all(&mut self) {
+        self.transfers.cancel_all();
+    }
+
+    /// The peer of each operation in `queue` that is under way. It looks through the whole table.
+    pub fn busy_peers(&self, queue: Queue) -> impl Iterator<Item = PeerId> {
+        self.transfers.busy_peers(queue)
     }
 }

@@ -5,7 +5,7 @@ use super::Transfers;
 use super::operation::{Operation, Stage};
 use crate::matching::{Envelope, Posting};
 use crate::memory::{Arena, FixedVec, Index, Key, Links, List, Table};
-use crate::{Buffer, Failure, Token};
+use crate::{Buffer, Failure, PeerId, Queue, Token};
 
 /// Posted receives by their tokens. It is kept only from the first cancel on, so other programs do not pay for it.
 pub(super) struct Tokens<'m> {
@@ -113,5 +113,24 @@ impl<B: Buffer> Transfers<'_, B> {
         self.empty_express_receives();
         let found = self.tokens.receives.get(Key(token.0, 0)).and_then(List::first);
         found.inspect(|&index| self.fail_posted(index, Failure::Cancelled)).is_some()
+    }
+
+    /// Ends every unmatched receive.
+    pub fn cancel_all(&mut self) {
+        self.empty_express_receives();
+        for index in 0..self.operations.all.extent() {
+            if self.operations.all.get(index).is_some_and(|receive| receive.stage == Stage::Posted) {
+                self.fail_posted(index, Failure::Cancelled);
+            }
+        }
+    }
+
+    /// The peer of each operation in `queue` that is under way.
+    pub fn busy_peers(&self, queue: Queue) -> impl Iterator<Item = PeerId> {
+        (0..self.operations.all.extent())
+            .filter_map(|index| self.operations.all.get(index))
+            .filter(|operation| !matches!(operation.stage, Stage::Posted | Stage::Ended | Stage::Failed))
+            .filter(move |operation| operation.direction.queue() == queue)
+            .map(|operation| operation.peer)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::refused;
 use crate::{Arrival, Buffer, Claim, Endpoint, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
-use crate::{SendOptions, Token};
+use crate::{Queue, SendOptions, Token};
 
 /// Exchanging messages.
 impl Endpoint {
@@ -134,5 +134,20 @@ impl Endpoint {
     /// [`Failure::Cancelled`](crate::Failure::Cancelled). A receive that has been matched, or a send, goes on.
     pub fn cancel(&mut self, token: Token) -> bool {
         self.engine.own().is_ok_and(|engine| engine.cancel(token))
+    }
+
+    /// Ends every operation of one queue, so that none has its buffer any longer. Unmatched receives are cancelled, and
+    /// the rest get the linger to finish. Any peer that then still holds one up is [removed](Self::remove); it gives those.
+    pub fn end_operations(&mut self, queue: Queue) -> Result<Vec<PeerId>, Error> {
+        if queue == Queue::Receive {
+            self.engine.own()?.cancel_all();
+        }
+        _ = self.poll_until(self.settings.linger, |endpoint| {
+            endpoint.sleeper.take_wake();
+            endpoint.engine.busy_peers(queue).next().is_none().then_some(())
+        });
+        let mut peers: Vec<_> = self.engine.busy_peers(queue).collect();
+        peers.retain(|&peer| self.remove(peer).is_ok());
+        Ok(peers)
     }
 }
