@@ -1389,6 +1389,7 @@ pub const FI_MULTI_RECV: u64 = 65536;
 pub const FI_REMOTE_CQ_DATA: u64 = 131072;
 pub const FI_MORE: u64 = 262144;
 pub const FI_PEEK: u64 = 524288;
+pub const FI_MULTICAST: u64 = 32;
 pub const FI_TRIGGER: u64 = 1048576;
 pub const FI_FENCE: u64 = 2097152;
 pub const FI_COMPLETION: u64 = 16777216;

@@ -39,6 +39,7 @@ pub mod later {
         pub max_err_cntr_value: u64,
     }
 
+    pub const FI_PROGRESS_CONTROL_UNIFIED: super::fi_progress = 3;
     pub const FI_OPT_MAX_MSG_SIZE: c_int = 12;
     pub const FI_OPT_MAX_RMA_SIZE: c_int = 14;
     pub const FI_OPT_MAX_ATOMIC_SIZE: c_int = 15;

@@ -48,6 +48,9 @@ impl AddressVector {
         if attributes.type_ > FI_AV_TABLE {
             return Err(invalid("an address vector is a table or a map"));
         }
+        if attributes.flags & !(FI_EVENT | FI_SYMMETRIC) != 0 {
+            return Err(invalid("an address vector takes no flags but FI_EVENT and FI_SYMMETRIC"));
+        }
         let is_asynchronous = attributes.flags & FI_EVENT != 0;
         Ok(Self { domain, is_asynchronous, events: OnceLock::new(), context_bits, table: Mutex::default() })
     }

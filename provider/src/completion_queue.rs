@@ -5,7 +5,7 @@ use crate::domain::Domain;
 use crate::errno::{AGAIN, Errno, Result, invalid};
 use crate::lock::Guarded;
 use crate::waiting::{self, WaitObject, Watched};
-use flitwire::Queue;
+use flitwire::{Address, Queue};
 use flitwire_fabric_sys::*;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,8 +28,9 @@ pub struct CompletionQueue {
 struct Contents {
     sources: Vec<Source>,
     backlog: Backlog,
-    /// The `err_data` of the last error, for a program that gave no room for it.
-    details: Vec<u8>,
+    /// The `err_data` of the last error, for a program that gave no room for it. It never moves, since the program
+    /// may hand it back as the room for the next.
+    details: Option<[u8; Address::SIZE]>,
 }
 
 /// One half of a context's completions, or with `None` both.
@@ -174,11 +175,11 @@ impl CompletionQueue {
     }
 
     /// Shows `take` the error that is next to be read, and a place that keeps its details until the one after.
-    pub fn read_error(&self, take: impl FnOnce(&Trouble, &mut Vec<u8>)) -> Result {
+    pub fn read_error(&self, take: impl FnOnce(&Trouble, &mut [u8; Address::SIZE])) -> Result {
         _ = self.peek();
         self.contents.with(|Contents { backlog, details, .. }| {
             let Some(Err(trouble)) = backlog.0.front() else { return Err(AGAIN) };
-            take(trouble, details);
+            take(trouble, details.get_or_insert([0; _]));
             backlog.0.pop_front();
             Ok(())
         })

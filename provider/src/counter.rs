@@ -122,10 +122,14 @@ impl Counter {
     /// Ends early at an error that is new to the program, even one from before the call, since the threshold may then never be reached.
     pub fn wait(&self, threshold: u64, deadline: Option<Instant>) -> Result {
         let (mut value, errors) = (Count::default(), self.terms.with(|terms| terms.known_errors));
-        let has_come = waiting::wait(self, deadline, || {
+        let mut has_come = false;
+        // Unlike a queue's wait, it has no result that could stand for a signal.
+        while !waiting::wait(self, deadline, || {
             value = self.terms.with(|terms| terms.value());
-            value.successes >= threshold || value.errors != errors
-        })?;
+            has_come = value.successes >= threshold || value.errors != errors;
+            has_come
+        })? && deadline.is_none_or(|deadline| Instant::now() < deadline)
+        {}
         // A poll that is not a waiter's hands the engines back to any other waiters.
         self.read();
         match has_come {

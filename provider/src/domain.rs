@@ -40,14 +40,14 @@ impl Attributes {
 impl Domain {
     pub fn open(fabric: Arc<Fabric>, info: &Info, locking: Locking) -> Result<Self> {
         let name = info.domain.clone().ok_or_else(|| invalid("the info names no domain; pass one from fi_getinfo"))?;
-        let mr_mode = info.attributes.domain.mr_mode;
+        let (mr_mode, settings) = (info.attributes.domain.mr_mode, Settings::read()?);
         Ok(Self {
             fabric,
             name,
-            settings: Settings::read()?,
             locking,
             has_progress_threads: info.attributes.has_progress_threads(),
-            regions: Regions::new(mr_mode),
+            regions: Regions::new(mr_mode, settings.builder.operation_limit()),
+            settings,
             registrations: OnceLock::new(),
             mr_mode,
         })

@@ -31,11 +31,11 @@ const SIDES: [(u64, Queue); 2] = [(FI_SEND, Queue::Send), (FI_RECV, Queue::Recei
 pub struct Engines {
     pub domain: Arc<Domain>,
     pub longest_message: usize,
-    pub longest_inject: usize,
+    pub transmit: fi_tx_attr,
+    pub receive: fi_rx_attr,
     contexts: Vec<(Arc<Context>, Address)>,
     /// For each side, how many contexts there are and whether each is open.
     is_open: Mutex<[Vec<bool>; 2]>,
-    default_flags: [u64; 2],
     vector: OnceLock<Arc<AddressVector>>,
     events: OnceLock<Arc<EventQueue>>,
 }
@@ -83,8 +83,15 @@ fn open_engines(domain: &Domain, info: &Info, granted: &Attributes, count: usize
     })
 }
 
-fn bind_once<T>(place: &OnceLock<Arc<T>>, resource: &Arc<T>, what: &str) -> Result {
-    place.set(Arc::clone(resource)).map_err(|_| invalid(format_args!("{what} is bound already")))
+/// Fills all of the places, or none.
+fn bind_once<'a, T: 'a>(
+    places: impl IntoIterator<Item = &'a OnceLock<Arc<T>>> + Clone,
+    resource: &Arc<T>,
+    what: &str,
+) -> Result {
+    let are_free = places.clone().into_iter().all(|place| place.get().is_none());
+    let are_filled = are_free && places.into_iter().all(|place| place.set(Arc::clone(resource)).is_ok());
+    if are_filled { Ok(()) } else { Err(invalid(format_args!("{what} is bound already"))) }
 }
 
 impl Engines {
@@ -102,10 +109,10 @@ impl Engines {
         };
         let engines = Arc::new(Self {
             longest_message: granted.endpoint.max_msg_size,
-            longest_inject: granted.transmit.inject_size,
+            transmit: granted.transmit,
+            receive: granted.receive,
             contexts: endpoints.into_iter().map(place).collect(),
             is_open: Mutex::new(counts.map(|count| vec![false; count])),
-            default_flags: [granted.transmit.op_flags, granted.receive.op_flags],
             vector: OnceLock::new(),
             events: OnceLock::new(),
             domain,
@@ -126,7 +133,7 @@ impl Engines {
         if self.vector.get().is_some_and(|bound| Arc::ptr_eq(bound, vector)) {
             return Ok(());
         }
-        bind_once(&self.vector, vector, "an address vector")?;
+        bind_once([&self.vector], vector, "an address vector")?;
         self.contexts.iter().try_for_each(|(context, _)| {
             vector.serve(context);
             context.change(|state| state.peers.vector = Some(Arc::clone(vector)))
@@ -153,8 +160,8 @@ impl Port {
                 None => return Err(invalid(format_args!("the endpoint has no context {index}"))),
             }
         }
-        let (context, flags) =
-            (Arc::clone(&engines.contexts[index].0), flags.map_or(engines.default_flags, |own| [own; 2]));
+        let context = Arc::clone(&engines.contexts[index].0);
+        let flags = flags.map_or([engines.transmit.op_flags, engines.receive.op_flags], |own| [own; 2]);
         let bindings =
             Bindings { engines, index, sides: sides.into(), queues: Default::default(), counters: Default::default() };
         Ok(Self { context, flags: flags.map(AtomicU64::new), bindings: Arc::new(bindings) })
@@ -195,12 +202,13 @@ impl Port {
             _ => Ok(()),
         };
         match resource {
-            Resource::Events(events) => bind_once(&engines.events, &events, "an event queue"),
+            Resource::Events(events) => bind_once([&engines.events], &events, "an event queue"),
             Resource::Vector(vector) => check(&vector.domain, u64::MAX).and_then(|()| engines.bind_vector(&vector)),
             Resource::Queue(queue) => {
                 check(&queue.domain, FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION)?;
-                for (_, side) in SIDES.into_iter().filter(|(bit, side)| flags & bit != 0 && sides.contains(side)) {
-                    bind_once(&queues[side as usize], &queue, "a completion queue")?;
+                let chosen = SIDES.into_iter().filter(|(bit, side)| flags & bit != 0 && sides.contains(side));
+                bind_once(chosen.clone().map(|(_, side)| &queues[side as usize]), &queue, "a completion queue")?;
+                for (_, side) in chosen {
                     self.context.change(|state| state.side(side).bind_queue(flags & FI_SELECTIVE_COMPLETION != 0))?;
                     queue.attach(&self.context, side);
                 }
@@ -208,12 +216,10 @@ impl Port {
             }
             Resource::Counter(counter) => {
                 check(&counter.domain, COUNTED.iter().map(|(bit, ..)| bit).sum())?;
-                for (&(bit, kind, side), place) in COUNTED.iter().zip(counters) {
-                    if flags & bit != 0 && sides.contains(&side) {
-                        bind_once(place, &counter, "a counter")?;
-                        counter.attach(&self.context, Kind::Operations(kind));
-                    }
-                }
+                let chosen =
+                    COUNTED.iter().zip(counters).filter(|((bit, _, side), _)| flags & bit != 0 && sides.contains(side));
+                bind_once(chosen.clone().map(|(_, place)| place), &counter, "a counter")?;
+                chosen.for_each(|(&(_, kind, _), _)| counter.attach(&self.context, Kind::Operations(kind)));
                 Ok(())
             }
         }
@@ -261,6 +267,10 @@ impl Drop for Bindings {
         for &side in &self.sides {
             self.queues[side as usize].get().inspect(|queue| queue.detach(context, side));
             _ = context.change(|state| state.side(side).unbind());
+            // An endpoint's engine closes with it, but a context's goes on.
+            if self.sides.len() == 1 {
+                _ = context.enter(|state| state.abandon_side(side));
+            }
             lock(&self.engines.is_open)[side as usize][self.index] = false;
         }
     }

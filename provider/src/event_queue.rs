@@ -79,7 +79,7 @@ impl EventQueue {
         Ok((subject, errno))
     }
 
-    /// Gives false at the deadline.
+    /// Gives false at the deadline or a signal.
     pub fn wait(&self, deadline: Option<Instant>) -> Result<bool> {
         waiting::wait(self, deadline, || self.is_ready())
     }

@@ -25,7 +25,7 @@ fn turn(context: &Context, bell: &Arc<Bell>) -> Result {
     bell.clear();
     match context.stand_in(bell)? {
         None => thread::sleep(LOOK_EVERY),
-        Some(true) => bell.sleep(None),
+        Some(true) => _ = bell.sleep(None),
         Some(false) => thread::yield_now(),
     }
     Ok(())

@@ -23,6 +23,8 @@ pub struct Regions {
     makes_keys: bool,
     /// Peers name a byte by its virtual address, and not by its offset.
     uses_addresses: bool,
+    /// How many an engine has room for.
+    most: usize,
     open: Mutex<Open>,
 }
 
@@ -53,18 +55,29 @@ pub fn rights_in(bits: u64) -> Option<Rights> {
 }
 
 impl Regions {
-    pub fn new(mode: i32) -> Self {
+    pub fn new(mode: i32, most: usize) -> Self {
         let (makes_keys, uses_addresses) = (FI_MR_BASIC | FI_MR_PROV_KEY, FI_MR_BASIC | FI_MR_VIRT_ADDR);
-        Self { makes_keys: mode & makes_keys != 0, uses_addresses: mode & uses_addresses != 0, open: Mutex::default() }
+        Self {
+            makes_keys: mode & makes_keys != 0,
+            uses_addresses: mode & uses_addresses != 0,
+            most,
+            open: Mutex::default(),
+        }
     }
 
     /// Gives the region's key and first offset. Without `rights` it is for local use, which needs nothing.
     pub fn register(&self, bytes: Exposed, rights: Option<Rights>, requested: RemoteKey) -> Result<Place> {
         // MPICH keeps the top bit for itself, and all ones means no key.
         let key = if self.makes_keys { RemoteKey(getrandom::u64().map_err(io::Error::other)? >> 1) } else { requested };
+        if key.0 == u64::MAX {
+            return Err(refusal(libc::EKEYREJECTED, "a key of all ones is FI_KEY_NOTAVAIL"));
+        }
         let start = key.at(if self.uses_addresses { bytes.address() } else { 0 });
         let Some(rights) = rights else { return Ok(start) };
         let Open { regions, contexts, .. } = &mut *lock(&self.open);
+        if regions.len() >= self.most {
+            return Err(refusal(libc::ENOSPC, "close a region first, or raise FI_FLITWIRE_MAX_OPERATIONS"));
+        }
         let Entry::Vacant(place) = regions.entry(key) else {
             return Err(refusal(FI_ENOKEY, format_args!("an open region already has the key {}", key.0)));
         };

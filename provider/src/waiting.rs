@@ -43,10 +43,10 @@ impl Bell {
         _ = rustix::io::read(&self.event, &mut [0; 8]);
     }
 
-    /// It may end early.
-    pub fn sleep(&self, longest: Option<Duration>) {
+    /// It may end early, and gives whether that was for a signal's handler.
+    pub fn sleep(&self, longest: Option<Duration>) -> bool {
         let longest = longest.and_then(|longest| Timespec::try_from(longest).ok());
-        _ = poll(&mut [PollFd::new(&self.epoll, PollFlags::IN)], longest.as_ref());
+        poll(&mut [PollFd::new(&self.epoll, PollFlags::IN)], longest.as_ref()) == Err(Errno::INTR)
     }
 }
 
@@ -145,7 +145,7 @@ pub fn try_wait(watched: &impl Watched, is_ready: impl FnOnce() -> bool) -> Resu
     if prepare(watched, &bell, is_ready)? { Ok(()) } else { Err(AGAIN) }
 }
 
-/// Polls and sleeps until `is_ready`, and gives false if the `deadline` comes first.
+/// Polls and sleeps until `is_ready`, and gives false if the `deadline` comes first, or a signal for the thread.
 pub fn wait(watched: &impl Watched, deadline: Option<Instant>, mut is_ready: impl FnMut() -> bool) -> Result<bool> {
     let object = watched.wait_object();
     if object.kind == FI_WAIT_NONE {
@@ -171,8 +171,8 @@ pub fn wait(watched: &impl Watched, deadline: Option<Instant>, mut is_ready: imp
                 Some(bell) => bell,
                 none => none.insert(Bell::new()?),
             };
-            if prepare(watched, bell, &mut is_ready)? {
-                bell.sleep(left);
+            if prepare(watched, bell, &mut is_ready)? && bell.sleep(left) {
+                break false;
             }
         }
     };

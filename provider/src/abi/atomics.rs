@@ -29,6 +29,8 @@ pub(super) static FUNCTIONS: fi_ops_atomic = fi_ops_atomic {
     compwritevalid: Some(can_compare),
 };
 
+const NOT_TAGGED: &str = "an atomic cannot target a tagged receive";
+
 /// An atomic's vectors. One that its family lacks is empty.
 #[derive(Default)]
 struct Arrays<'a> {
@@ -120,6 +122,9 @@ unsafe fn start_described(
     others: Arrays,
     flags: u64,
 ) -> Result {
+    if flags & FI_TAGGED != 0 {
+        return Err(refusal(FI_EBADFLAGS, NOT_TAGGED));
+    }
     // SAFETY: the caller's promise.
     unsafe {
         let &fi_msg_atomic { msg_iov, iov_count, addr, rma_iov, rma_iov_count, datatype, op, context, data, .. } =
@@ -218,7 +223,7 @@ entries! {
             0 => Family::Plain,
             FI_FETCH_ATOMIC => Family::Fetch,
             FI_COMPARE_ATOMIC => Family::Compare,
-            _ if flags & FI_TAGGED != 0 => return Err(refusal(libc::EOPNOTSUPP, "an atomic cannot target a tagged receive")),
+            _ if flags & FI_TAGGED != 0 => return Err(refusal(libc::EOPNOTSUPP, NOT_TAGGED)),
             _ => return Err(refusal(FI_EBADFLAGS, "use FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC or neither")),
         };
         let kind = AtomicKind::new(family, datatype, op)?;

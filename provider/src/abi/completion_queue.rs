@@ -7,6 +7,7 @@ use crate::completion_queue::CompletionQueue;
 use crate::context::{Fault, Report, Sink, Trouble};
 use crate::errno::{AGAIN, Result, invalid};
 use crate::reasons;
+use flitwire::Address;
 use flitwire_fabric_sys::*;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
@@ -111,10 +112,16 @@ unsafe fn wait_for(
 }
 
 /// Writes only the fields that a program of this release has.
-unsafe fn write_error(entry: *mut fi_cq_err_entry, api: u32, trouble: &Trouble, kept: &mut Vec<u8>) {
+unsafe fn write_error(entry: *mut fi_cq_err_entry, api: u32, trouble: &Trouble, kept: &mut [u8; Address::SIZE]) {
     let (Report { token, flags, length, start, data, tag, source }, number) = (trouble.report, trouble.fault.number());
     // Programs often leave `err_data` as they found it on the stack, so it is used only where they have asked for it.
-    *kept = if let Fault::Stranger(address) = &trouble.fault { address.to_bytes().into() } else { Vec::new() };
+    let kept: &mut [u8] = match &trouble.fault {
+        Fault::Stranger(address) => {
+            *kept = address.to_bytes();
+            kept
+        }
+        _ => &mut [],
+    };
     // SAFETY: the caller's promise, and the program has asked for `api`.
     unsafe {
         ((*entry).op_context, (*entry).buf) =

@@ -5,6 +5,7 @@ use super::{atomics, domain, info, memory, messages, remote_memory, unsupported}
 use crate::context::Outgoing;
 use crate::endpoint::{Engines, Port, Resource};
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid};
+use crate::offer::{grant_receive_context, grant_transmit_context};
 use flitwire::{ATOMIC_LIMIT, Queue, Token};
 use flitwire_fabric_sys::later::*;
 use flitwire_fabric_sys::*;
@@ -104,7 +105,7 @@ fn limit(port: &Port, level: c_int, option: c_int) -> Result<usize> {
         (FI_OPT_ENDPOINT, FI_OPT_MAX_MSG_SIZE..=FI_OPT_MAX_RMA_SIZE) => Ok(port.bindings.engines.longest_message),
         (FI_OPT_ENDPOINT, FI_OPT_MAX_ATOMIC_SIZE) => Ok(ATOMIC_LIMIT),
         (FI_OPT_ENDPOINT, FI_OPT_INJECT_MSG_SIZE..=FI_OPT_INJECT_ATOMIC_SIZE) => {
-            Ok(port.bindings.engines.longest_inject)
+            Ok(port.bindings.engines.transmit.inject_size)
         }
         _ => Err(Errno(libc::ENOPROTOOPT)),
     }
@@ -122,12 +123,14 @@ entries! {
     }
 
     fn open_transmit_context(scalable: *mut fid_ep, index: c_int, attributes: *mut fi_tx_attr, place: *mut *mut fid_ep, context: *mut c_void) -> c_int {
-        let (engines, flags) = (Arc::clone(&port(scalable).bindings.engines), attributes.as_ref().map(|own| own.op_flags));
+        let engines = Arc::clone(&port(scalable).bindings.engines);
+        let flags = attributes.as_mut().map(|asked| grant_transmit_context(asked, engines.transmit)).transpose()?;
         publish(Port::open(engines, index as usize, &[Queue::Send], flags)?, FI_CLASS_TX_CTX, place, context)
     }
 
     fn open_receive_context(scalable: *mut fid_ep, index: c_int, attributes: *mut fi_rx_attr, place: *mut *mut fid_ep, context: *mut c_void) -> c_int {
-        let (engines, flags) = (Arc::clone(&port(scalable).bindings.engines), attributes.as_ref().map(|own| own.op_flags));
+        let engines = Arc::clone(&port(scalable).bindings.engines);
+        let flags = attributes.as_mut().map(|asked| grant_receive_context(asked, engines.receive)).transpose()?;
         publish(Port::open(engines, index as usize, &[Queue::Receive], flags)?, FI_CLASS_RX_CTX, place, context)
     }
 
@@ -154,8 +157,8 @@ entries! {
     }
 
     fn cancel(endpoint: *mut fid, context: *mut c_void) -> isize {
-        // It only asks. The operation's completion says whether it was in time.
-        port(endpoint.cast()).context.enter(|state| Ok(state.endpoint.cancel(token(context)))).map(drop)
+        // It only asks. The operation's completion says whether it was in time. One with no context cannot be named.
+        port(endpoint.cast()).context.enter(|state| Ok(!context.is_null() && state.endpoint.cancel(token(context)))).map(drop)
     }
 
     fn get_option(endpoint: *mut fid, level: c_int, option: c_int, place: *mut c_void, length: *mut usize) -> c_int {

@@ -66,9 +66,10 @@ entries! {
         memory::span(entry, 1)?;
         let (Subject { object, context, data }, Errno(number)) = queue.read_error(flags)?;
         ((*entry).fid, (*entry).context) = (ptr::with_exposed_provenance_mut(object), ptr::with_exposed_provenance_mut(context));
-        ((*entry).data, (*entry).err, (*entry).prov_errno, (*entry).err_data) = (data as u64, number, number, ptr::null_mut());
-        if queue.fabric.version >= version(1, 5) {
-            (*entry).err_data_size = 0;
+        ((*entry).data, (*entry).err, (*entry).prov_errno) = (data as u64, number, number);
+        // There is no error data, and any room that the program has given for it stays its own.
+        if queue.fabric.version < version(1, 5) || std::mem::take(&mut (*entry).err_data_size) == 0 {
+            (*entry).err_data = ptr::null_mut();
         }
         Ok(size_of::<fi_eq_err_entry>())
     }

@@ -4,7 +4,7 @@ use super::endpoint::{Bytes, Descriptors, Endpoint, Pointer, injected, port, tok
 use super::memory::{self, buffer, vector};
 use crate::context::{Incoming, Mark, Outgoing};
 use crate::endpoint::Port;
-use crate::errno::Result;
+use crate::errno::{Result, refusal};
 use flitwire::{Buffer, Filter, Label, Queue, Tag};
 use flitwire_fabric_sys::*;
 
@@ -97,6 +97,9 @@ entries! {
     }
 
     fn recvmsg(ep: Endpoint, message: *const fi_msg, flags: u64) -> isize {
+        if flags & (FI_PEEK | FI_CLAIM | FI_DISCARD) != 0 {
+            return Err(refusal(FI_EBADFLAGS, "only a tagged message can be peeked at, claimed or discarded"));
+        }
         let &fi_msg { msg_iov, iov_count, addr, context, .. } = memory::given(message)?;
         let incoming = Incoming { from: addr, filter: Filter::untagged(), flags, token: token(context) };
         port(ep).receive(incoming, |mark| vector(msg_iov, iov_count, mark))

@@ -2,11 +2,13 @@
 
 use super::{Mark, Report, State, Trouble};
 use crate::errno::{Result, invalid, refusal};
-use flitwire::{Buffer, Endpoint, Filter, InjectOptions, Label, Level, Queue, ReceiveOptions, SendOptions, Token};
+use flitwire::{
+    Arrival, Buffer, Endpoint, Filter, InjectOptions, Label, Level, Queue, ReceiveOptions, SendOptions, Token,
+};
 use flitwire_fabric_sys::*;
 
 /// Flags for what the provider does not offer. To pass over one would give less than was asked.
-const UNSUPPORTED: u64 = FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE;
+const UNSUPPORTED: u64 = FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE | FI_MULTICAST;
 const LEVELS: u64 = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
 /// A transmit operation, but for its bytes.
@@ -81,7 +83,7 @@ impl Outgoing {
 fn check_flags(flags: u64) -> Result {
     match flags & UNSUPPORTED {
         0 => Ok(()),
-        _ => Err(refusal(FI_EBADFLAGS, "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported")),
+        _ => Err(refusal(FI_EBADFLAGS, "FI_FENCE, FI_TRIGGER, FI_COMMIT_COMPLETE and FI_MULTICAST are not supported")),
     }
 }
 
@@ -151,25 +153,33 @@ impl State {
     /// `FI_PEEK`, with or without `FI_CLAIM` or `FI_DISCARD`; or those two without it.
     pub fn probe(&mut self, incoming: Incoming) -> Result<Probe> {
         let (flags, token) = (self.flags(Queue::Receive, incoming.flags)?, incoming.token);
-        let arrival = match (flags & FI_PEEK != 0, flags & (FI_CLAIM | FI_DISCARD) != 0) {
-            (true, is_claiming) => {
-                let filter = self.filter(incoming)?;
-                self.is_attended = true;
-                if is_claiming {
-                    let claim = self.endpoint.claim(filter)?;
-                    claim.inspect(|&claim| _ = self.claims.insert(token, claim)).map(|claim| claim.arrival)
-                } else {
-                    self.endpoint.peek(filter)?
-                }
-            }
-            (false, _) => Some(self.claim(token)?.arrival),
+        let arrival = if flags & FI_PEEK == 0 {
+            let claim = self.claim(token)?;
+            self.endpoint.discard(claim)?;
+            self.claims.remove(&token);
+            Some(claim.arrival)
+        } else {
+            self.peek(incoming)?
         };
         let Some(arrival) = arrival else { return Ok(Some(Err(Trouble::no_message(token)))) };
-        if flags & FI_DISCARD != 0 {
-            self.endpoint.discard(self.claim(token)?)?;
-            self.claims.remove(&token);
-        }
         Ok((flags & FI_COMPLETION != 0).then(|| Ok(self.report_arrival(arrival, token))))
+    }
+
+    fn peek(&mut self, incoming: Incoming) -> Result<Option<Arrival>> {
+        let (filter, token) = (self.filter(incoming)?, incoming.token);
+        self.is_attended = true;
+        let claim = match incoming.flags & (FI_CLAIM | FI_DISCARD) {
+            0 => return Ok(self.endpoint.peek(filter)?),
+            FI_CLAIM if self.claims.contains_key(&token) => return Err(invalid("that context holds a claim already")),
+            _ => self.endpoint.claim(filter)?,
+        };
+        let Some(claim) = claim else { return Ok(None) };
+        if incoming.flags & FI_DISCARD == 0 {
+            self.claims.insert(token, claim);
+        } else {
+            self.endpoint.discard(claim)?;
+        }
+        Ok(Some(claim.arrival))
     }
 
     /// `FI_CLAIM` alone.

@@ -221,6 +221,15 @@ impl State {
         }
     }
 
+    /// Drops the operations of a side that has closed, since their buffers are the program's again.
+    pub fn abandon_side(&mut self, queue: Queue) -> Result {
+        if !self.endpoint.end_operations(queue)?.is_empty() {
+            log::warn("a context closed with transfers under way, so its connections to their peers have been ended");
+        }
+        self.discard_completions(queue);
+        Ok(())
+    }
+
     /// They have been counted, and with no queue to be read from they would fill the engine's table.
     #[inline(never)]
     fn discard_completions(&mut self, queue: Queue) {

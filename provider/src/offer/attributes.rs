@@ -1,13 +1,14 @@
 //! The attributes of an endpoint and its domain, and whether they come up to those that a program asks for.
 
 use super::capabilities::{self, REACH, RECEIVE, TRANSMIT};
+use crate::errno;
 use crate::settings::Settings;
 use flitwire::{Builder, Endpoint, Remote};
 use flitwire_fabric_sys::*;
 
 /// The most parts of a vector.
 pub const MOST_PARTS: usize = 64;
-/// How many operations each side of an endpoint says that it can have pending. The engine has room for more.
+/// How many operations each side of an endpoint says that it can have pending, if the engine has room for them.
 const DEPTH: usize = 64 << 10;
 /// Only an address is ever put in `err_data`, but programs ask for room for more.
 const MOST_ERROR_DATA: usize = 256;
@@ -59,6 +60,25 @@ fn longest_datagram(remote: Remote) -> usize {
     }
 }
 
+/// A context has its endpoint's attributes but for its own flags, which this gives.
+pub fn grant_transmit_context(asked: &mut fi_tx_attr, own: fi_tx_attr) -> errno::Result<u64> {
+    let limits = |of: &fi_tx_attr| [of.size, of.iov_limit, of.inject_size, of.rma_iov_limit];
+    check_context(limits(asked), limits(&own))?;
+    *asked = fi_tx_attr { op_flags: asked.op_flags, ..own };
+    Ok(asked.op_flags)
+}
+
+pub fn grant_receive_context(asked: &mut fi_rx_attr, own: fi_rx_attr) -> errno::Result<u64> {
+    check_context([asked.size, asked.iov_limit], [own.size, own.iov_limit])?;
+    *asked = fi_rx_attr { op_flags: asked.op_flags, ..own };
+    Ok(asked.op_flags)
+}
+
+fn check_context<const N: usize>(asked: [usize; N], most: [usize; N]) -> errno::Result {
+    let fits = asked.iter().zip(&most).all(|(asked, most)| asked <= most);
+    require(fits, "a context's limits cannot be above its endpoint's").map_err(errno::invalid)
+}
+
 impl Attributes {
     /// What an endpoint of this `kind` has, taking these as hints. Granting the result gives it again.
     pub fn granted(&self, kind: fi_ep_type, settings: &Settings, version: u32) -> Result<Self, Lack> {
@@ -72,36 +92,42 @@ impl Attributes {
         require(asked_order & !order == 0, "message order")?;
         require(self.transmit.comp_order | self.receive.comp_order == 0, "completion order")?;
         let longest = if kind == FI_EP_RDM { isize::MAX as usize } else { longest_datagram(settings.remote) };
+        let operations = settings.builder.operation_limit();
+        let depth = DEPTH.min(operations.div_ceil(2));
         Ok(Self {
             caps,
             address_format: FI_FORMAT_UNSPEC,
-            transmit: fi_tx_attr { caps: caps & TRANSMIT, msg_order: order, ..self.granted_transmit(kind, longest)? },
-            receive: fi_rx_attr { caps: caps & RECEIVE, msg_order: order, ..self.granted_receive()? },
+            transmit: fi_tx_attr {
+                caps: caps & TRANSMIT,
+                msg_order: order,
+                ..self.granted_transmit(kind, longest, depth)?
+            },
+            receive: fi_rx_attr { caps: caps & RECEIVE, msg_order: order, ..self.granted_receive(depth)? },
             endpoint: self.granted_endpoint(kind, longest, order)?,
-            domain: fi_domain_attr { caps: caps & REACH, ..self.granted_domain(version)? },
+            domain: fi_domain_attr { caps: caps & REACH, ..self.granted_domain(version, operations)? },
         })
     }
 
-    fn granted_transmit(&self, kind: fi_ep_type, longest: usize) -> Result<fi_tx_attr, Lack> {
+    fn granted_transmit(&self, kind: fi_ep_type, longest: usize, depth: usize) -> Result<fi_tx_attr, Lack> {
         let asked = &self.transmit;
         let levels = if kind == FI_EP_RDM { LEVELS } else { FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE };
         require(asked.op_flags & !(FI_COMPLETION | FI_INJECT | levels) == 0, "transmit flags")?;
         Ok(fi_tx_attr {
             op_flags: asked.op_flags,
             inject_size: at_least(asked.inject_size, Endpoint::INJECT_LIMIT.min(longest), "inject size")?,
-            size: at_least(asked.size, DEPTH, "transmit size")?,
+            size: at_least(asked.size, depth, "transmit size")?,
             iov_limit: at_least(asked.iov_limit, MOST_PARTS, "vector length")?,
             rma_iov_limit: at_least(asked.rma_iov_limit, usize::from(kind == FI_EP_RDM), "remote vector length")?,
             ..Default::default()
         })
     }
 
-    fn granted_receive(&self) -> Result<fi_rx_attr, Lack> {
+    fn granted_receive(&self, depth: usize) -> Result<fi_rx_attr, Lack> {
         let asked = &self.receive;
         require(asked.op_flags & !(FI_COMPLETION | FI_MULTI_RECV) == 0, "receive flags")?;
         Ok(fi_rx_attr {
             op_flags: asked.op_flags,
-            size: at_least(asked.size, DEPTH, "receive size")?,
+            size: at_least(asked.size, depth, "receive size")?,
             iov_limit: at_least(asked.iov_limit, MOST_PARTS, "vector length")?,
             ..Default::default()
         })
@@ -130,9 +156,10 @@ impl Attributes {
         })
     }
 
-    fn granted_domain(&self, api: u32) -> Result<fi_domain_attr, Lack> {
+    fn granted_domain(&self, api: u32, regions: usize) -> Result<fi_domain_attr, Lack> {
         let asked = &self.domain;
         require(asked.threading <= FI_THREAD_ENDPOINT, "threading")?;
+        require(asked.data_progress.max(asked.control_progress) <= later::FI_PROGRESS_CONTROL_UNIFIED, "progress")?;
         require(
             asked.resource_mgmt <= FI_RM_ENABLED && asked.av_type <= FI_AV_TABLE,
             "resource management or address vector",
@@ -165,7 +192,7 @@ impl Attributes {
             cntr_cnt: plenty(asked.cntr_cnt, "counters")?,
             mr_iov_limit: at_least(asked.mr_iov_limit, 1, "region vector length")?,
             max_err_data: at_least(asked.max_err_data, MOST_ERROR_DATA, "error data")?,
-            mr_cnt: plenty(asked.mr_cnt, "regions")?,
+            mr_cnt: at_least(asked.mr_cnt, regions, "regions")?,
             ..Default::default()
         })
     }

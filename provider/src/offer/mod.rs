@@ -4,7 +4,7 @@ mod attributes;
 mod capabilities;
 mod places;
 
-pub use attributes::{Attributes, KEY_SIZE, MOST_PARTS};
+pub use attributes::{Attributes, KEY_SIZE, MOST_PARTS, grant_receive_context, grant_transmit_context};
 pub use places::Wanted;
 
 use crate::abi::log;
