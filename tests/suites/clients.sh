@@ -4,10 +4,16 @@ readonly MPI_MESSAGE_GROUPS='sends matching probes cancel datatypes collectives'
 # What the provider has to have counted in every process.
 readonly MESSAGE_COUNTS='sent received' WINDOW_COUNTS='read written served'
 
-# install_mpi NAME VERSION: puts the MPI in its own prefix, and builds tests/clients/mpi with it.
+# install_prefix MPI: puts the MPI, with libfabric 2.6, in its own prefix.
+install_prefix() {
+    local -A versions=([openmpi]=5.0.11 [mpich]=5.0.2)
+    [[ -x $cache/$1/bin/mpiexec ]] || micromamba create -qy -p "$cache/$1" -c conda-forge libfabric=2.6.0 "$1=${versions[$1]}"
+}
+
+# install_mpi MPI: the same, and builds tests/clients/mpi with it.
 install_mpi() {
     local prefix=$cache/$1
-    [[ -x $prefix/bin/mpiexec ]] || micromamba create -qy -p "$prefix" -c conda-forge libfabric=2.6.0 "$1=$2" || return
+    install_prefix "$1" || return
     cc -std=c11 -O2 -g -Wall -Wextra -Werror -pthread -I"$prefix/include" tests/clients/mpi/*.c \
         -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" -lmpi -o "$work/$1"
 }
@@ -106,13 +112,16 @@ clients_on_one_host() {
 
 can_make_two_hosts() { ((EUID == 0)) && need nft nftables && unshare --net --mount true; }
 
-run_clients() (
+# For a subshell.
+prepare_clients() {
     cache=${XDG_CACHE_HOME:-$HOME/.cache}/flitwire failures=0
-    work=$(mktemp -d) && trap 'rm -r "$work"' EXIT || exit
-    install_mpi openmpi 5.0.11 && install_mpi mpich 5.0.2 || exit
+    work=$(mktemp -d) && trap 'rm -r "$work"' EXIT || return
     export FI_PROVIDER=flitwire FI_PROVIDER_PATH FI_FLITWIRE_DEVICES
     FI_PROVIDER_PATH=$(realpath "${CARGO_TARGET_DIR:-target}/release")
+}
 
+run_clients() (
+    prepare_clients && install_mpi openmpi && install_mpi mpich || exit
     for FI_FLITWIRE_DEVICES in shm udp; do clients_on_one_host; done
     if can_make_two_hosts; then
         FI_FLITWIRE_DEVICES=shm,udp
@@ -121,11 +130,16 @@ run_clients() (
     ((failures == 0))
 )
 
-suite_clients() {
-    have micromamba || { skip "needs micromamba"; return; }
+can_run_clients() {
+    have micromamba || { skip "needs micromamba"; return 1; }
     need fi_pingpong libfabric-bin && need cc gcc && need ip iproute2 && need unshare util-linux ||
-        { skip "needs fi_pingpong, cc, ip and unshare"; return; }
+        { skip "needs fi_pingpong, cc, ip and unshare"; return 1; }
     [[ -e /usr/include/rdma/fabric.h ]] || ((EUID != 0)) || { apt-get update -qq && apt-get install -qq libfabric-dev; }
+    [[ -e /usr/include/rdma/fabric.h ]] || { skip "needs libfabric-dev"; return 1; }
+}
+
+suite_clients() {
+    can_run_clients || return 0
     cargo build --release --workspace && run_clients || return
     can_make_two_hosts || skip "one host passed, but two need root, nft and network namespaces"
 }
