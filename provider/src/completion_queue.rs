@@ -121,6 +121,7 @@ impl CompletionQueue {
             sources
                 .retain_mut(|source| !Arc::ptr_eq(&source.context, context) || source.queue.replace(other).is_none());
         });
+        self.wait_object.forget(context);
     }
 
     pub fn add(&self, entry: std::result::Result<Report, Trouble>) {

@@ -93,6 +93,7 @@ impl Counter {
                 !source.kinds.is_empty()
             });
         });
+        self.wait_object.forget(context);
     }
 
     /// Polls first.

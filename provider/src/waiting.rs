@@ -114,6 +114,16 @@ impl WaitObject {
         lock(&self.sleepers).wake();
     }
 
+    /// Stops listening to an engine that it may never poll again, which would then keep its descriptor readable.
+    pub fn forget(&self, context: &Context) {
+        let bell = lock(&self.bell).clone();
+        if let Some(bell) = bell {
+            _ = context.enter_quietly(|state| Ok(epoll::delete(&bell.epoll, state.endpoint.descriptor()?).ok()));
+            // If it still needs that engine, the next `fi_trywait` listens again.
+            self.wake();
+        }
+    }
+
     pub fn descriptor(&self) -> Result<RawFd> {
         self.bell().map(|bell| bell.epoll.as_raw_fd())
     }

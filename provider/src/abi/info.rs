@@ -96,7 +96,7 @@ entries! {
         let (node, service) = (memory::text(node), memory::text(service));
         let (node, service) = (node.as_deref(), service.as_deref());
         let wanted = if flags & FI_SOURCE == 0 { Wanted::towards(node, service) } else { Wanted::At { node, service } };
-        hints.source = hints.source.filter(|_| flags & FI_SOURCE == 0);
+        hints.source = hints.source.filter(|_| flags & FI_SOURCE == 0 || node.or(service).is_none());
         hints.destination = wanted.destination()?.or(hints.destination);
         let mut first = ptr::null_mut();
         for offer in offer::offers(api, &hints, wanted, domain.map(|domain| &**domain))?.iter().rev() {

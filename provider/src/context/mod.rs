@@ -40,9 +40,9 @@ pub struct State {
     sides: [Side; 2],
     /// By the context that the program claimed each with.
     claims: HashMap<Token, Claim>,
-    /// Threads that have armed the engine, which any other use of it may undo, and its pulse when they did.
+    /// Threads that have armed the engine, which any other use of it may undo, and what had moved when they did.
     sleepers: Sleepers,
-    pulse_at_arming: u64,
+    news_at_arming: (u64, u64),
     /// The program has polled since the progress thread last looked.
     is_attended: bool,
 }
@@ -81,7 +81,7 @@ impl Context {
             sides: [Side { ignored, ..Side::default() }; 2],
             claims: HashMap::default(),
             sleepers: Sleepers::default(),
-            pulse_at_arming: 0,
+            news_at_arming: (0, 0),
             is_attended: false,
         };
         Arc::new(Self { state: Guarded::new(Some(state), locking), mailbox: Mailbox::new(locking) })
@@ -166,6 +166,8 @@ impl Context {
 
     /// Delivers what has been sent, and leaves every peer.
     pub fn close(&self) {
+        // It may poll, and so must first hear of the regions that have been closed.
+        _ = self.enter_quietly(|_| Ok(()));
         let Some(mut state) = self.state.with(Option::take) else { return };
         state.sleepers.wake();
         state.log_totals();
@@ -244,7 +246,9 @@ impl State {
     /// Wakes the sleepers if anything has moved since they armed the engine, and gives its pulse.
     fn share_news(&mut self) -> u64 {
         let pulse = self.endpoint.pulse();
-        if std::mem::replace(&mut self.pulse_at_arming, pulse) != pulse {
+        // A short message shows in the pulse only by its ring, and so no longer once arming has parked that.
+        let news = (pulse, self.endpoint.counted(Counter::Receive).successes);
+        if std::mem::replace(&mut self.news_at_arming, news) != news {
             self.sleepers.wake();
         }
         pulse

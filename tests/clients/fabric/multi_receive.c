@@ -98,3 +98,8 @@ TEST(the_least_room_can_be_read_back) {
     EQUAL(fi_getopt(&b->ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &least, &length), -FI_ENOPROTOOPT);
     EQUAL(fi_setopt(&b->ep->fid, 99, 99, &least, length), -FI_ENOPROTOOPT);
 }
+
+TEST(it_is_in_one_piece) {
+    PAIR(.more_caps = FI_MULTI_RECV, .receive_flags = FI_MULTI_RECV);
+    EQUAL(fi_recvv(b->ep, split(blank(ROOM), ROOM), NULL, PARTS, ANY, NULL), -FI_EINVAL);
+}

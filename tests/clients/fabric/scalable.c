@@ -1,6 +1,8 @@
 // Scalable endpoints: one address, and a queue for each context.
 #include "harness.h"
 
+#include <poll.h>
+
 enum { CONTEXTS = 3, BITS = 4, KEY = 7 };
 
 // Each context is a node that has the one side.
@@ -19,8 +21,8 @@ static Node open_context(Node *whole, int index, uint64_t side) {
 }
 
 static Scalable open_scalable(void) {
-    Options options = {
-        .contexts = CONTEXTS, .more_caps = FI_NAMED_RX_CTX | FI_SOURCE | FI_DIRECTED_RECV, .queues = NO_QUEUE};
+    Options options = {.contexts = CONTEXTS, .queues = NO_QUEUE, .wait = FI_WAIT_FD,
+                       .more_caps = FI_NAMED_RX_CTX | FI_SOURCE | FI_DIRECTED_RECV};
     Scalable it = {.whole = open_domain(options)};
     OPEN(it.whole->ep, fi_scalable_ep(it.whole->domain, it.whole->info, &it.whole->ep, NULL));
     OK(fi_scalable_ep_bind(it.whole->ep, &it.whole->av->fid, 0));
@@ -128,5 +130,43 @@ TEST(a_closed_transmit_context_leaves_its_buffers_alone) {
     memset(out, 0, LONG);
     POST(fi_trecv(far.receivers[1].ep, in, LONG, NULL, ANY, TAG, 0, NULL));
     settle(), settle();
-    CHECK(is_blank(in, LONG) || holds(in, LONG, 1));
+    // The receive may fail, or find no message.
+    CHECK(fi_cq_read(far.receivers[1].rx, &(Entry){0}, 1) < 0 || holds(in, LONG, 1));
+}
+
+TEST(a_region_closed_before_its_endpoint_is_left_alone_while_that_lingers) {
+    enum { SIZE = 16 << 20 };
+    setenv("FI_FLITWIRE_LINGER", "20s", true);
+    setenv("FI_FLITWIRE_CROSS_MEMORY", "off", true);
+    a = NODE(.progress = FI_PROGRESS_AUTO), far = open_scalable();
+    char *bytes = memset(blank(SIZE), 1, SIZE), *in = blank(SIZE);
+    struct fid_mr *region = expose(far.whole, bytes, SIZE, FI_REMOTE_READ, KEY);
+    POST(fi_read(a->ep, in, SIZE, NULL, insert(a, name_of(far.whole->ep)), 0, KEY, NULL));
+    UNTIL(*(volatile char *)in == 1);
+    FOR(int, i, 0, 1, 2) CLOSE(far.senders[i].ep), CLOSE(far.receivers[i].ep);
+    CLOSE(region);
+    memset(bytes, 2, SIZE);
+    CLOSE(far.whole->ep);
+    RETRIED(fi_cq_read(a->tx, &(Entry){0}, 1));
+    CHECK(!memchr(in, 2, SIZE));
+}
+
+TEST(a_closed_context_does_not_keep_a_descriptor_readable) {
+    open_both();
+    Node *receiver = &far.receivers[1];
+    struct fid *objects[] = {&receiver->rx->fid, &count(receiver, FI_RECV)->fid};
+    pass(&near.senders[0], context(1), receiver);
+    UNTIL(fi_trywait(receiver->fabric, objects, 2) == 0);
+    CLOSE(receiver->ep);
+    OK(fi_trywait(receiver->fabric, objects, 2));
+    OK(fi_tinject(near.senders[0].ep, NULL, 0, context(1), TAG));
+    struct pollfd descriptors[] = {{.events = POLLIN}, {.events = POLLIN}};
+    FOR(int, i, 0, 1) OK(fi_control(objects[i], FI_GETWAIT, &descriptors[i].fd));
+    EQUAL(poll(descriptors, 2, 20), 0);
+}
+
+TEST(a_send_to_a_context_that_is_not_there_fails) {
+    open_both();
+    ssize_t outcome = RETRIED(fi_tinject(near.senders[0].ep, NULL, 0, context(CONTEXTS), TAG));
+    CHECK(outcome < 0);
 }

@@ -118,6 +118,32 @@ TEST(each_thread_waits_on_another_object_of_one_endpoint) {
     for (size_t i = 0; i < LENGTH(threads); i++) finish(threads[i]);
 }
 
+// The engine's own timer ends a sleep after a quarter of a second, so a lost wake-up shows as a stall. So can load.
+static _Atomic int stalls, answered;
+
+static void *receive_and_count_stalls(void *) {
+    for (; answered < ROUNDS; answered++) {
+        double start = seconds();
+        wait_for_entry(b->rx);
+        stalls += seconds() - start > 0.2;
+    }
+    return NULL;
+}
+
+TEST(a_progress_thread_wakes_a_waiter_for_what_it_has_received) {
+    PAIR(.threading = FI_THREAD_SAFE, .wait = FI_WAIT_UNSPEC, .progress = FI_PROGRESS_AUTO);
+    warm_up();
+    pthread_t receiver = start(receive_and_count_stalls, NULL);
+    for (int i = 0; i < ROUNDS && stalls < 8; i++) {
+        OK(receive_with(b->ep, NULL, 0, TAG, NULL, 0));
+        usleep(2500);
+        OK(fi_tinject(a->ep, NULL, 0, PEER, TAG));
+        while (answered <= i) usleep(100);
+    }
+    CHECK(stalls < 8);
+    finish(receiver);
+}
+
 TEST(with_automatic_progress_a_target_never_calls_in) {
     pair(PREPARED(), PREPARED(.progress = FI_PROGRESS_AUTO, .queues = NO_QUEUE));
     void *target = blank(LONG), *in = blank(LONG);
