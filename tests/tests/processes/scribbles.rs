@@ -12,6 +12,7 @@ use flitwire::{Rights, SendOptions, Tag, Token, Update, Verb};
 use flitwire_core::Buffer as _;
 use flitwire_core::ring::{RING_SIZE, SLOTS};
 use flitwire_hugepages::MappedRegion;
+use flitwire_pkt::record::Kind;
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -25,6 +26,8 @@ const CONTROLS: [usize; 4] = [0, 1, 16, 32];
 const FIRST_SLOT: usize = 48;
 const SEGMENT: usize = 2 * MIB;
 const AREAS: usize = 768 * KIB;
+/// The word at which the ring to an endpoint's first peer starts.
+const FIRST_RING: usize = (AREAS + ((SEGMENT - AREAS) / RING_SIZE - 1) * RING_SIZE) / 8;
 
 /// Mappings of its own of every segment, doorbell and mapped region in the process.
 struct Scribbler {
@@ -39,11 +42,15 @@ impl Scribbler {
         Self { regions: files.map(open).collect::<Result<_, _>>().unwrap(), random }
     }
 
+    /// In the order that their endpoints were opened.
+    fn segments(&self) -> impl Iterator<Item = &[AtomicU64]> {
+        self.regions.iter().filter(|region| region.len() == SEGMENT).map(words_of)
+    }
+
     fn scribble(&mut self) {
         let Self { regions, random } = self;
         let region = &regions[random.usize(..regions.len())];
-        // SAFETY: the mapping is aligned and lasts as long as `self`, and any bits are valid for an atomic.
-        let words: &[AtomicU64] = unsafe { slice::from_raw_parts(region.as_ptr().as_ptr().cast(), region.len() / 8) };
+        let words = words_of(region);
         let index = match region.len() {
             SEGMENT => place_in_segment(words, random),
             // A doorbell is the first word, and a gate and a length are the first two of the last 128 bytes.
@@ -64,18 +71,22 @@ impl Scribbler {
     }
 }
 
+fn words_of(region: &MappedRegion) -> &[AtomicU64] {
+    // SAFETY: the mapping is aligned and lasts as long as it is borrowed, and any bits are valid for an atomic.
+    unsafe { slice::from_raw_parts(region.as_ptr().as_ptr().cast(), region.len() / 8) }
+}
+
 /// Mostly a word of one of the newest records, which may not have been read yet, or of its body.
 fn place_in_segment(words: &[AtomicU64], random: &mut Rng) -> usize {
-    let ring = (AREAS + ((SEGMENT - AREAS) / RING_SIZE - 1) * RING_SIZE) / 8;
-    let slot = |index: usize| ring + FIRST_SLOT + index % SLOTS * 8;
+    let slot = |index: usize| FIRST_RING + FIRST_SLOT + index % SLOTS * 8;
     let stamp = |index: usize| words[slot(index)].load(Relaxed);
     let newest =
         (0..SLOTS).find(|&index| stamp(index + 1) as u32 != (stamp(index) as u32).wrapping_add(1)).unwrap_or(0);
     let record = newest + SLOTS - random.usize(..3).saturating_sub(1) * random.usize(..6);
     match random.u8(..16) {
-        0..3 => ring + CONTROLS[random.usize(..CONTROLS.len())],
+        0..3 => FIRST_RING + CONTROLS[random.usize(..CONTROLS.len())],
         3..6 => ((stamp(record) >> 32) as usize / 8 + random.usize(..16)) % words.len(),
-        6 => ring + random.usize(..RING_SIZE / 8),
+        6 => FIRST_RING + random.usize(..RING_SIZE / 8),
         _ => slot(record) + random.usize(..8),
     }
 }
@@ -108,7 +119,7 @@ impl Side {
 
     fn start(&mut self, token: Token, keys: [RemoteKey; 2], random: &mut Rng) {
         let (peer, mut length) = (self.peer, LENGTHS[random.usize(..LENGTHS.len())]);
-        let place = keys[random.usize(..2)].at([0, 4, REGION as u64 - 8][random.usize(..3)]);
+        let place = keys[random.usize(..2)].at([0, 4, REGION as u64 - 8, 1 << 20][random.usize(..4)]);
         let options = [None, None, Some(SendOptions::default().data(1).level(Level::Placed))][random.usize(..3)];
         let request = match random.u8(..10) {
             0..3 => Request::Send { peer, label: Tag(0).into(), options },
@@ -229,6 +240,51 @@ fn run_seeds(is_concurrent: bool) {
         eprintln!("{noticed} of {} runs ended for a record that made no sense", seeds.count());
         assert!(noticed > 0);
     });
+}
+
+/// Random scribbles seldom hit the few words that say where the sender writes, and whether it still may.
+#[test]
+fn no_bit_of_a_request_for_help_or_of_its_claim_leads_the_sender_astray() {
+    const LENGTH: usize = 300 * KIB;
+    alone(|| {
+        let (mut sender, mut receiver) = (shm().open().unwrap(), shm().open().unwrap());
+        let peer = sender.insert(&receiver.address()).unwrap();
+        let back = pass(&mut sender, peer, &mut receiver, 8);
+        pass(&mut receiver, back, &mut sender, 8);
+        let scribbler = Scribbler::new(Rng::new());
+        let ring = scribbler.segments().nth(1).map(|words| &words[FIRST_RING..]).unwrap();
+        let claim = &ring[CONTROLS[3]];
+        for (word, bit) in (0..64).flat_map(|bit| [(Word::Claim, bit), (Word::Address, bit)]) {
+            sender.send(peer, Tag(0), message(LENGTH, 1), Token(0)).unwrap();
+            let (buffer, guards) = guarded(Buffer::zeroed(LENGTH + 2 * GUARD.len()), LENGTH);
+            receiver.receive(Filter::any_tag(), buffer, Token(0)).unwrap();
+            // The receiver does both halves, and its request stays unread in the ring.
+            let mut buffer = receiver.wait(PATIENCE).unwrap().buffer;
+            buffer.fill(GUARD[0]);
+            let slots = ring[FIRST_SLOT..].chunks(8).take(SLOTS);
+            let requests = slots.filter(|slot| slot[1].load(Relaxed) as u8 == Kind::ASSIST.0);
+            let request = requests.max_by_key(|slot| slot[6].load(Relaxed)).unwrap();
+            match word {
+                Word::Claim => _ = claim.fetch_xor(1 << bit, Relaxed),
+                Word::Address => {
+                    // As if the sender had come to it in time.
+                    claim.store(request[6].load(Relaxed) << 2 | 1, Relaxed);
+                    request[3].fetch_xor(1 << bit, Relaxed);
+                }
+            }
+            sender.wait(PATIENCE).unwrap().result.unwrap();
+            assert!(
+                guards.iter().chain([&buffer]).all(|bytes| bytes.iter().all(|&byte| byte == GUARD[0])),
+                "{word:?} {bit}"
+            );
+        }
+    });
+}
+
+#[derive(Debug)]
+enum Word {
+    Claim,
+    Address,
 }
 
 #[test]
