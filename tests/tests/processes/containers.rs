@@ -78,6 +78,11 @@ fn no_privilege_locked_memory_or_huge_page_is_needed() {
 fn as_first_process(role: &str) -> Child {
     let start = || {
         unshare(CloneFlags::CLONE_NEWPID).unwrap();
+        // With the same addresses in each, a copy from the wrong process would not simply fail.
+        #[allow(unsafe_code)]
+        // SAFETY: it takes no pointer, and changes only the programs that this thread starts.
+        let previous = unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
+        assert_ne!(previous, -1);
         Child::start(role)
     };
     let named = thread::Builder::new().name(thread::current().name().unwrap().into());
