@@ -1,6 +1,6 @@
 //! What an endpoint needs of a network device beyond moving frames, and the box that lets it choose one at run time.
 
-use flitwire_core::network::{Capabilities, Copier, Device, Nanos};
+use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos};
 use flitwire_pkt::{Locator, Medium};
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
@@ -93,8 +93,12 @@ impl Device for AnyDriver {
         self.0.receive(now, take);
     }
 
-    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8], Bounce)) {
         self.0.bounces(take);
+    }
+
+    fn is_working(&self) -> bool {
+        self.0.status().is_ok()
     }
 
     fn copier(&mut self) -> Option<&mut dyn Copier> {

@@ -9,6 +9,7 @@ pub mod shm;
 mod stall;
 pub mod tcp;
 pub mod udp;
+mod unshared;
 pub mod xdp;
 
 pub use driver::{AnyDriver, Driver, Lease, Signals};

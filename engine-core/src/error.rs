@@ -97,8 +97,12 @@ pub enum Cause {
     Left,
     #[error("the peer is gone: its process ended, or nothing at its address knows this connection")]
     Gone,
-    #[error("the peer did not answer within `peer_timeout`")]
+    #[error("the peer did not answer within `peer_timeout`; if only long messages fail, check the path's MTU")]
     Silent,
+    #[error(
+        "the peer's host answers, but the path to it drops all longer packets; check the MTU of each link on the way"
+    )]
+    Path,
     #[error("the peer has no room for another peer; raise its `max_peers`")]
     Full,
     #[error("the peer runs a version of Flitwire that has no protocol in common with this one")]

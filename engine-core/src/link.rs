@@ -115,8 +115,17 @@ pub enum Pulled {
 pub enum PullTarget {
     /// Nothing will write to it.
     Free,
-    /// The peer may still write to it, so it has to be leaked.
+    /// The peer may still write to it, so it has to be kept while the link [has strays](Link::has_stray_copies).
     Busy,
+}
+
+/// What the engine is waiting for a peer to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// Send a message, or keep one that it has offered. It may take as long as it likes.
+    Message,
+    /// Take its part in something that this side has begun.
+    Transfer,
 }
 
 /// How much a link has going on, which decides how often it is worth a system call.
@@ -259,8 +268,19 @@ pub trait Link {
         true
     }
 
-    /// The engine is waiting for `peer`. A link that does not learn by itself that a peer has gone can ask it.
-    fn check_on(&mut self, _handler: &mut impl Handler, _peer: Slot) {}
+    /// Nanoseconds on a clock that paces [`check_on`](Self::check_on). A link that needs no checks need not have one.
+    fn time(&self) -> u64 {
+        0
+    }
+
+    /// The engine is waiting for `peer`, and says so every [`CHECK_EVERY`](crate::network::CHECK_EVERY). A link that
+    /// does not learn by itself that a peer has gone can ask it.
+    fn check_on(&mut self, _handler: &mut impl Handler, _peer: Slot, _wait: Wait) {}
+
+    /// Whether any bytes for which [`disconnect`](Self::disconnect) gave [`PullTarget::Busy`] may still be in use.
+    fn has_stray_copies(&mut self) -> bool {
+        true
+    }
 
     /// Longer messages are offered, not sent at once.
     fn eager_limit(&self) -> usize;

@@ -3,7 +3,7 @@
 
 use crate::clock::Monotonic;
 use flitwire_core::link::{Activity, CopyWay, Ending, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled};
-use flitwire_core::link::{Slot, Window};
+use flitwire_core::link::{Slot, Wait, Window};
 use flitwire_core::network::Network;
 use flitwire_core::{Cause, RemoteKey, Statistics};
 use flitwire_drivers::tcp::Tcp;
@@ -113,7 +113,9 @@ impl Link for RemoteLink {
         fn pulse(&self) -> u64;
         fn arm(&mut self) -> Duration;
         fn settle(&mut self, peer: Slot) -> bool;
-        fn check_on(&mut self, handler: &mut impl Handler, peer: Slot);
+        fn time(&self) -> u64;
+        fn check_on(&mut self, handler: &mut impl Handler, peer: Slot, wait: Wait);
+        fn has_stray_copies(&mut self) -> bool;
         fn eager_limit(&self) -> usize;
         fn polls_after_offer(&self) -> bool;
         fn prefers_offer(&self, message: &[u8]) -> bool;

@@ -1,6 +1,6 @@
 //! Frames: what a network device carries. Each states its own length, so that a device may hand over several as one.
 
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 /// The smallest frame size that two endpoints may agree on.
@@ -15,13 +15,14 @@ impl Kind {
     pub const RECORDS: Self = Self(1);
     /// Nothing but the next bytes of the last record, in sequence.
     pub const MORE: Self = Self(2);
-    /// An acknowledgement. Bit `n` of the body says that frame `acknowledged + n` is held.
+    /// An acknowledgement. The first byte counts the heavy senders to its sender. Bit `n` of the rest says that frame
+    /// `acknowledged + n` is held.
     pub const ACK: Self = Self(3);
     /// Opens a connection. The body is a greeting.
     pub const HELLO: Self = Self(4);
     /// Answers `HELLO` with a greeting.
     pub const WELCOME: Self = Self(5);
-    /// Asks for an `ACK`. The body is the sender's connection id, to which a `RESET` can go.
+    /// Asks for an `ACK`. The body is the sender's [`Callsign`], to which a `RESET` can go.
     pub const PING: Self = Self(6);
     /// Ends a connection. The body is one [`Reason`] byte.
     pub const RESET: Self = Self(7);
@@ -31,6 +32,10 @@ impl Kind {
     pub const FOUND: Self = Self(9);
     /// One `DATAGRAM` record, outside the sequence.
     pub const DATAGRAM: Self = Self(10);
+    /// Refuses a greeting that may be a replay. The body is an introduction, whose nonce is the attempt to exceed.
+    pub const STALE: Self = Self(11);
+    /// A part of a `RECORDS` or `MORE` frame that is too long for the path. The body starts with a [`Piece`].
+    pub const PIECE: Self = Self(12);
 
     /// The kind of the frame that starts `bytes`.
     #[inline]
@@ -41,7 +46,13 @@ impl Kind {
     /// Whether it means something only on an open connection, so that nothing depends on where it came from.
     #[inline]
     pub fn is_traffic(self) -> bool {
-        matches!(self, Self::RECORDS | Self::MORE | Self::ACK | Self::DATAGRAM)
+        matches!(self, Self::RECORDS | Self::MORE | Self::ACK | Self::DATAGRAM | Self::PIECE)
+    }
+
+    /// Whether it has a place in the sequence.
+    #[inline]
+    pub fn is_numbered(self) -> bool {
+        matches!(self, Self::RECORDS | Self::MORE | Self::PIECE)
     }
 }
 
@@ -114,6 +125,49 @@ impl Sequence {
     }
 }
 
+/// What a frame with no number has to quote to one end of a connection. An id alone has few enough bits to be guessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Callsign {
+    /// That end's id.
+    pub id: ConnectionId,
+    /// The number of its first frame, which is random.
+    pub first_sequence: Sequence,
+}
+
+impl Callsign {
+    /// The body of a `PING`.
+    pub fn to_bytes(self) -> [u8; 12] {
+        let mut bytes = [0; 12];
+        bytes[..8].copy_from_slice(&self.id.0.to_le_bytes());
+        bytes[8..].copy_from_slice(&self.first_sequence.0.to_le_bytes());
+        bytes
+    }
+
+    /// Reads one from the start of `bytes`.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (id, rest) = bytes.split_first_chunk()?;
+        let first_sequence = Sequence(u32::from_le_bytes(*rest.first_chunk()?));
+        Some(Self { id: ConnectionId::from_bits(u64::from_le_bytes(*id)), first_sequence })
+    }
+}
+
+/// Says which part of a frame's body follows it in a `PIECE`.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Piece {
+    /// The kind of the whole frame.
+    pub kind: u8,
+    /// Where the part starts, in [units](Self::UNIT).
+    pub start: u8,
+    /// The length of the whole body.
+    pub total: U16,
+}
+
+impl Piece {
+    /// Each part but the last is a multiple of this many bytes.
+    pub const UNIT: usize = 256;
+}
+
 bitfield::bitfield! {
     struct Control(u64);
     u8, kind, set_kind: 3, 0;
@@ -139,7 +193,7 @@ pub struct Header {
     pub wants_ack: bool,
     /// The connection, as the receiver names it.
     pub connection: ConnectionId,
-    /// This frame's number, for `RECORDS` and `MORE`.
+    /// This frame's number if it [has one](Kind::is_numbered), and else the rest of the receiver's [`Callsign`].
     pub sequence: Sequence,
     /// The sender has every frame before this one.
     pub acknowledged: Sequence,
@@ -154,6 +208,12 @@ impl Header {
     /// A header that is outside the sequence and acknowledges nothing.
     pub fn new(kind: Kind, connection: ConnectionId) -> Self {
         Self { kind, wants_ack: false, connection, sequence: Sequence(0), acknowledged: Sequence(0) }
+    }
+
+    /// The same, for one end of a connection.
+    #[inline]
+    pub fn to(kind: Kind, receiver: Callsign) -> Self {
+        Self { sequence: receiver.first_sequence, ..Self::new(kind, receiver.id) }
     }
 
     /// Writes the header at the start of `frame`, which is the whole frame.

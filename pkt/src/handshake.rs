@@ -1,5 +1,6 @@
 //! What two endpoints exchange before any record: proof of the secret, and the terms that each side offers.
 
+use crate::frame::{Callsign, ConnectionId, Sequence};
 use crate::{Address, Secret};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
@@ -98,6 +99,16 @@ pub struct Proposal {
     pub first_sequence: U32,
 }
 
+impl Proposal {
+    /// What the sender is to be called on a network.
+    pub fn callsign(&self) -> Callsign {
+        Callsign {
+            id: ConnectionId::from_bits(self.channel.get()),
+            first_sequence: Sequence(self.first_sequence.get()),
+        }
+    }
+}
+
 /// Opens a connection, in either direction, and proves that the sender knows the receiver's address.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -125,7 +136,7 @@ impl Greeting {
     }
 }
 
-/// The body of `LOOKUP` and of `FOUND`. They are the same size, so a listener never answers with more than it got.
+/// The body of `LOOKUP`, `FOUND` and `STALE`. The first two are the same size, so a listener never answers with more than it got.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Introduction {

@@ -22,6 +22,8 @@ pub const LOOKUP: Kind = Kind(132);
 pub const FOUND: Kind = Kind(133);
 /// The sender is waiting for the transport's acknowledgement, so it should not be delayed.
 pub const HURRY: Kind = Kind(134);
+/// Refuses a `HELLO` that may be a replay. The body is an introduction, whose nonce is the attempt to exceed.
+pub const STALE: Kind = Kind(135);
 
 /// Whether records of this kind are the engine's. A stream has no padding.
 #[inline(always)]

@@ -54,7 +54,8 @@ fn datagram_header(world: &mut World) -> Header {
         true
     });
     world.connect(0, 1);
-    Header { kind: Kind::DATAGRAM, ..last.get().unwrap() }
+    // Node 1 has sent no frame, so its first is the next that is acknowledged.
+    last.get().map(|last| Header { kind: Kind::DATAGRAM, sequence: last.acknowledged, ..last }).unwrap()
 }
 
 fn record_bytes(head: Head, body: &[u8]) -> Vec<u8> {

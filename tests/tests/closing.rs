@@ -1,8 +1,11 @@
-//! What a peer sees when an endpoint removes it or is dropped.
+//! What a peer sees when an endpoint removes it, is dropped, or does not poll for a long time.
 
-use flitwire_core::{Cause, Error, Failure, Filter, Label, PeerId, Token};
+use flitwire_core::network::{Delivery, Nanos};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Limits, PeerId, Token};
 use flitwire_pkt::frame::Kind;
 use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
+use std::cell::Cell;
+use std::rc::Rc;
 
 const LENGTHS: [usize; 4] = [0, 8, 20_000, 400_000];
 
@@ -64,10 +67,11 @@ fn a_peer_that_leaves_ends_every_operation_with_it_and_no_other() {
     assert_eq!(world.completion(0).message(), Ok(&b"other"[..]));
 }
 
-/// Node 0 waits for an answer to its offer, for credit, or for the rest of a message, with nothing unacknowledged.
+/// Node 0 waits for an answer to its offer, for credit, for the rest of a message or for any message, with nothing unacknowledged.
 #[test]
 fn a_wait_for_a_peer_ends_though_its_farewell_was_lost() {
-    let waits: [fn(&mut World, PeerId, PeerId); 3] = [
+    let waits: [fn(&mut World, PeerId, PeerId); 4] = [
+        |world, peer, _| world[0].receive(Filter::untagged().from(peer), Bytes::blank(8), Token(0)).unwrap(),
         |world, peer, _| world[0].send(peer, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap(),
         |world, peer, _| {
             world.flood(0, peer, b"");
@@ -105,4 +109,92 @@ fn a_removed_id_is_never_valid_again() {
     assert_ne!(world.connect(0, 1).0, old);
     assert_eq!(world.inject(0, old, b""), Err(Error::UnknownPeer));
     assert_eq!(world[0].remove(old), Err(Error::UnknownPeer));
+}
+
+fn without_timeout(delivery: Delivery) -> Setup {
+    let mut setup = Setup::default();
+    (setup.options.peer_timeout, setup.hardware.delivery) = (Nanos::MAX, delivery);
+    setup
+}
+
+/// Replaces node 1, with no farewell.
+fn replace_unannounced(world: &mut World) {
+    world.set_gate(|_| false);
+    world.start(1, &Setup::default());
+    world.set_gate(|_| true);
+}
+
+#[test]
+fn a_receive_from_a_peer_that_was_never_connected_waits_for_it_and_ends_with_it() {
+    let mut world = World::new(1, &[Setup::default(); 2]);
+    let peer = world.insert(0, 1);
+    world.paused.push(1);
+    world[0].receive(Filter::untagged().from(peer), Bytes::blank(8), Token(0)).unwrap();
+    world.run_for(100 * SECOND);
+    // Now the peer is the one whose greeting has no answer.
+    world.paused = vec![0];
+    world.run_for(100 * SECOND);
+    let back = world.insert(1, 0);
+    assert_eq!((world[0].peer_status(peer), world[1].peer_status(back)), (Ok(()), Ok(())));
+    world.paused.clear();
+    replace_unannounced(&mut world);
+    let start = world.now();
+    assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
+    assert!(world.now() - start < SECOND);
+}
+
+#[test]
+fn a_sleeper_with_thousands_of_peers_checks_on_all_within_a_second() {
+    let crowded = Setup { limits: Limits { peers: 3000, ..Setup::default().limits }, ..Setup::default() };
+    let mut world = World::new(1, &[crowded, Setup::default()]);
+    // Each is a predecessor of the endpoint that is at its place now.
+    for instance in (0..3000).map(flitwire_pkt::Instance) {
+        let address = flitwire_pkt::Address { instance, ..*world[1].address() };
+        let peer = world[0].insert(&address).unwrap();
+        world[0].receive(Filter::untagged().from(peer), Bytes::blank(0), Token(0)).unwrap();
+    }
+    let greeted = Rc::new(Cell::new(0));
+    let count = greeted.clone();
+    world.set_gate(move |frame| (count.set(count.get() + usize::from(frame.from == 0)), false).1);
+    let rest = world[0].arm();
+    assert!(rest.as_secs() == 0);
+    world.fabric().advance_to(rest.as_nanos() as Nanos);
+    world[0].tend();
+    world[0].poll();
+    assert_eq!(greeted.get(), 3000);
+}
+
+/// Node 1 takes in nothing, as when its socket is full.
+#[test]
+fn a_peer_that_does_not_poll_for_minutes_costs_few_repeats_and_is_served_at_once() {
+    for delivery in [Delivery::Lossy, Delivery::Reliable] {
+        let mut world = World::new(1, &[without_timeout(delivery); 2]);
+        let (peer, _) = world.connect(0, 1);
+        let (message, frames) = (Bytes::message(1, 20_000), Rc::new(Cell::new(0)));
+        let count = frames.clone();
+        world.set_gate(move |_| (count.set(count.get() + 1), false).1);
+        world[0].send(peer, Label::Untagged, message.clone(), Token(0)).unwrap();
+        world.run_for(600 * SECOND);
+        assert!(world[0].statistics().retransmitted <= 8 && frames.get() < 4 * 610, "{} frames", frames.get());
+        world.set_gate(|_| true);
+        let start = world.now();
+        assert!(world.receive(1, Filter::untagged(), 20_000).message() == Ok(&message[..]));
+        let most = if delivery == Delivery::Lossy { 300 * MILLISECOND } else { SECOND };
+        assert!(world.now() - start < most, "{} ns", world.now() - start);
+    }
+}
+
+#[test]
+fn the_end_of_such_a_peer_is_known_within_a_second() {
+    for moment in 0..10 {
+        let mut world = World::new(1, &[without_timeout(Delivery::Lossy); 2]);
+        let (peer, _) = world.connect(0, 1);
+        world.set_gate(|_| false);
+        world[0].send(peer, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap();
+        world.run_for(100 * SECOND + moment * 100 * MILLISECOND);
+        replace_unannounced(&mut world);
+        let start = world.now();
+        assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
+        assert!(world.now() - start < SECOND / 2);
+    }
 }

@@ -1,10 +1,10 @@
-//! How connections open, and how they are refused, on the simulated network.
+//! How connections open, how they are refused, and what size their frames settle on, on the simulated network.
 
-use flitwire_core::{Cause, Error, Filter, Limit, Limits, PeerId};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Limit, Limits, PeerId, Token};
 use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Sequence};
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
 use flitwire_pkt::{Address, Secret};
-use flitwire_tests::simulator::{Datagram, Hardware, MILLISECOND, SECOND, Setup, World, locator};
+use flitwire_tests::simulator::{Bytes, Datagram, Faults, Hardware, MILLISECOND, SECOND, Setup, World, locator};
 use std::cell::RefCell;
 use std::rc::Rc;
 use zerocopy::IntoBytes;
@@ -205,4 +205,99 @@ fn a_stranger_gets_no_more_bytes_than_it_sent() {
         world.step();
         assert!(frames.take().iter().map(|frame| frame.bytes.len()).sum::<usize>() <= length);
     }
+}
+
+#[test]
+fn callers_that_are_taken_for_replays_get_in_whatever_is_lost() {
+    for seed in 0..20 {
+        let mut world = World::new(seed, &[Setup::default(); 2]);
+        world.fabric().faults = Faults { jitter: 30_000, loss: 0.2, duplication: 0.2, straggling: 0.1, ..Faults::NONE };
+        let frames = record(&world);
+        // Sooner or later a caller falls in the group of an earlier one.
+        for round in 0..80 {
+            world.start(1, &Setup::default());
+            let peers = [world.insert(0, 1), world.insert(1, 0)];
+            if round % 3 == 0 {
+                world[1 - round % 2].connect(peers[1 - round % 2]).unwrap();
+            }
+            assert_passes(&mut world, round % 2, peers[round % 2], 1 - round % 2);
+            assert_passes(&mut world, 1 - round % 2, peers[1 - round % 2], round % 2);
+            world.settle(0);
+            world[0].remove(peers[0]).unwrap();
+        }
+        assert!(frames.borrow().iter().any(|frame| frame.header().kind == Kind::STALE));
+    }
+}
+
+/// Two nodes with frames of 8,972 bytes and no timeout.
+fn jumbo_pair(seed: u64) -> (World, PeerId) {
+    let mut setup = Setup::default();
+    (setup.hardware.frame_size, setup.options.peer_timeout) = (8972, u64::MAX);
+    setup.options.held_frames = [4096, 0][seed as usize % 2];
+    let mut world = World::new(seed, &[setup; 2]);
+    let (peer, _) = world.connect(0, 1);
+    (world, peer)
+}
+
+#[track_caller]
+fn transfer(world: &mut World, peer: PeerId, length: usize) {
+    let message = Bytes::message(length as u64, length);
+    world[0].send(peer, Label::Untagged, message.clone(), Token(0)).unwrap();
+    assert!(world.receive(1, Filter::untagged(), length).message() == Ok(&message[..]));
+    assert_eq!(world.completion(0).result, Ok(()));
+}
+
+#[test]
+fn a_path_that_drops_long_frames_is_adapted_to_whenever_it_narrows() {
+    for (seed, widest) in (0..30).flat_map(|seed| [4000, 1400, 600].map(|widest| (seed, widest))) {
+        let (mut world, peer) = jumbo_pair(seed);
+        let mut random = fastrand::Rng::with_seed(seed);
+        if seed >= 10 {
+            let faults = Faults { delay: 10_000, jitter: 20_000, bursts: 0.0, ..Faults::random(&mut random) };
+            world.fabric().faults = Faults { loss: faults.loss / 4.0, refusal: faults.refusal / 8.0, ..faults };
+        }
+        let mut unharmed = random.usize(..200) * (seed as usize % 3);
+        world.set_gate(move |frame| {
+            unharmed = unharmed.saturating_sub(1);
+            unharmed > 0 || frame.bytes.len() <= widest
+        });
+        let start = world.now();
+        [700, 8, 4096, 1 << 20, 1300, 30_000, 1 << 20]
+            .into_iter()
+            .for_each(|length| transfer(&mut world, peer, length));
+        assert!(seed >= 10 || world.now() - start < 2 * SECOND, "{} ns at {widest}", world.now() - start);
+        assert!(seed >= 10 || world[1].statistics().malformed == 0);
+    }
+}
+
+#[test]
+fn long_frames_come_back_when_the_path_has_widened() {
+    let (mut world, peer) = jumbo_pair(0);
+    world.set_gate(|frame| frame.bytes.len() <= 1400);
+    (0..2).for_each(|_| transfer(&mut world, peer, 1 << 20));
+    for (pause, longest) in [(SECOND, 1232), (60 * SECOND, 8972)] {
+        world.run_for(pause);
+        let frames = record(&world);
+        (0..2).for_each(|_| transfer(&mut world, peer, 100_000));
+        assert_eq!(frames.borrow().iter().map(|frame| frame.bytes.len()).max(), Some(longest));
+    }
+}
+
+#[test]
+fn plain_loss_does_not_shorten_frames() {
+    let (mut world, peer) = jumbo_pair(0);
+    world.fabric().faults.loss = 0.2;
+    let frames = record(&world);
+    (0..2000).for_each(|_| transfer(&mut world, peer, 4096));
+    assert!(frames.borrow().iter().all(|frame| frame.header().kind != Kind::PIECE));
+}
+
+#[test]
+fn a_path_that_no_frame_fits_fails_the_peer_with_a_hint() {
+    let (mut world, peer) = jumbo_pair(0);
+    world.set_gate(|frame| frame.bytes.len() <= 200);
+    world[0].send(peer, Label::Untagged, Bytes::blank(1 << 20), Token(0)).unwrap();
+    world[1].receive(Filter::untagged(), Bytes::blank(1 << 20), Token(0)).unwrap();
+    assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Path)));
+    assert!(Cause::Path.to_string().contains("MTU") && world.completion(1).result.is_err());
 }

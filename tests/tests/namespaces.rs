@@ -5,6 +5,7 @@ mod harness;
 use flitwire::{Buffer, Builder, Cause, Endpoint, Error, Failure, Offload, Remote, Route, Statistics, Tag, Token};
 use harness::hosts::{Host, joined_hosts};
 use harness::traffic::*;
+use harness::{deaths, paths};
 use std::thread;
 use std::time::Duration;
 
@@ -122,4 +123,53 @@ fn a_tcp_peer_whose_host_falls_silent_is_lost_with_or_without_bytes_in_flight() 
         hosts[1].run("ip address flush dev wire");
         assert_eq!(near.wait(PATIENCE).unwrap().result, Err(Failure::PeerLost(Cause::Silent)));
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_receive_ends_when_its_udp_peer_is_cut_off() {
+    paths::a_receive_ends_when_its_peer_is_cut_off(udp());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_receive_ends_when_its_tcp_peer_is_cut_off() {
+    paths::a_receive_ends_when_its_peer_is_cut_off(tcp());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn udp_adapts_to_a_path_that_silently_drops_long_packets() {
+    paths::messages_pass_a_narrow_bridge(&paths::bridged_hosts(), udp());
+}
+
+fn set_for_tcp(hosts: &[Host], name: &str, value: &str) {
+    hosts.iter().for_each(|host| host.inside(|| std::fs::write(format!("/proc/sys/net/ipv4/{name}"), value).unwrap()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn tcp_fails_on_such_a_path_with_a_hint_even_with_no_timeout() {
+    for timeout in [deaths::SHORT_TIMEOUT, Duration::MAX] {
+        let hosts = paths::bridged_hosts();
+        set_for_tcp(&hosts, "tcp_mtu_probing", "0");
+        // The usual 15 take a quarter of an hour.
+        set_for_tcp(&hosts, "tcp_retries2", "2");
+        let (mut near, peer, mut far) = paths::meet([&hosts[0], &hosts[1]], tcp().peer_timeout(timeout));
+        near.send(peer, Tag(0), Buffer::zeroed(20 * KIB), Token(0)).unwrap();
+        until(|| (near.progress(), far.progress(), near.peer_status(peer).is_err()).2);
+        assert!(near.peer_status(peer).unwrap_err().to_string().contains("MTU"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_no_timeout_the_kernel_keeps_a_tcp_peer_that_has_no_room() {
+    let hosts = joined_hosts([1500; 2]);
+    set_for_tcp(&hosts, "tcp_retries2", "2");
+    let (mut near, peer, mut far) = paths::meet(hosts.each_ref(), tcp().peer_timeout(Duration::MAX));
+    let key = far.register(Buffer::zeroed(24 * MIB), flitwire::Rights::Write).unwrap();
+    near.write(peer, key.at(0), Buffer::zeroed(24 * MIB), Token(0)).unwrap();
+    assert!(matches!(near.wait(Duration::from_secs(4)), Err(Error::TimedOut)));
+    pass(&mut near, peer, &mut far, 8);
 }

@@ -82,6 +82,38 @@ fn a_clean_link_carries_nothing_twice() {
 }
 
 #[test]
+fn rare_random_loss_leaves_the_window_open() {
+    let time_at = |loss| {
+        let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+        world.fabric().faults.loss = loss;
+        transfer(&mut world, peer, 32 << 20)
+    };
+    // A gap holds the window still for a round trip, and cuts would leave a thirtieth of it.
+    let (clean, lossy) = (time_at(0.0), time_at(0.01));
+    assert!(lossy < 4 * clean, "{lossy} ns against {clean}");
+}
+
+#[test]
+fn a_receiver_that_is_held_up_gets_only_the_probes_twice() {
+    let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+    let mut is_first = true;
+    let late = std::rc::Rc::new(std::cell::RefCell::new(Vec::new()));
+    let kept = late.clone();
+    world.set_gate(move |frame| {
+        is_first &= frame.from == 0;
+        (is_first.then(|| kept.borrow_mut().push(frame.clone()))).is_none()
+    });
+    world[0].send(peer, Label::Untagged, Bytes::blank(30_000), Token(0)).unwrap();
+    world.run_for(6 * ROUND_TRIP);
+    let probes = retransmitted(&world);
+    // They come one by one, so that the first is acknowledged well before the last.
+    (0..).zip(late.take()).for_each(|(turn, frame)| world.fabric().deliver(frame, turn * 12 * MICROSECOND));
+    assert_eq!(world.receive(1, Filter::untagged(), 30_000).result, Ok(()));
+    world.settle(0);
+    assert!(probes >= 2 && retransmitted(&world) <= probes + 1, "{} after {probes}", retransmitted(&world));
+}
+
+#[test]
 fn a_round_trip_that_grows_is_learned() {
     let (mut world, peer) = warmed_up(Setup::default(), 20 * MICROSECOND);
     world.fabric().faults.delay = MILLISECOND;
@@ -231,6 +263,8 @@ fn the_timeout_counts_only_time_spent_polling() {
 #[test]
 fn an_idle_connection_sends_nothing_and_never_times_out() {
     let (mut world, peer) = warmed_up(Setup::default(), ROUND_TRIP);
+    // The first inject had to wait, for which the peer is asked once whether it is there.
+    world.run_for(SECOND);
     world.set_gate(|frame| panic!("{frame:?}"));
     world.run_for(100 * SECOND);
     assert_eq!(world[0].peer_status(peer), Ok(()));

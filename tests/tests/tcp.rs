@@ -9,6 +9,7 @@ use flitwire_pkt::frame::Reason;
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
 use flitwire_pkt::record::{Head, Kind};
 use flitwire_pkt::{Instance, Secret, stream};
+use harness::deaths;
 use harness::pair::{Pair, UNTOUCHED, Way};
 use harness::process::{Child, alone, descriptors, in_child, own_sockets};
 use harness::traffic::*;
@@ -201,7 +202,7 @@ fn a_peer_that_breaks_the_rules_of_the_stream_is_lost() {
 fn random_records_end_only_their_own_connection() {
     let (mut pair, mut random) = (connected(Way::tcp()), fastrand::Rng::with_seed(1));
     for instance in 0..300 {
-        let (mut puppet, peer) = Puppet::join(pair.receiver(), instance, 1);
+        let (mut puppet, peer) = Puppet::join(pair.receiver(), instance, instance + 1);
         for _ in 0..8 {
             let kind = Kind(if random.bool() { random.u8(1..18) } else { random.u8(128..135) });
             let length = [0, 0, 4, 16, 24, random.usize(..300)][random.usize(..6)];
@@ -239,6 +240,66 @@ fn strangers_are_counted_and_take_no_place() {
     let mut caller = Puppet::greet(&endpoint, 1, 1, from_the_future);
     assert_eq!(caller.hear(&mut endpoint), Some(stream::reset(Reason::VERSION)));
     Puppet::join(&mut endpoint, 1, 1);
+}
+
+#[test]
+fn a_stranger_reaches_no_receive_region_or_connection_and_gets_no_more_than_it_sent() {
+    let mut pair = connected(Way::tcp());
+    let key = pair.receiver().register(message(64, 3), Rights::ReadWrite).unwrap();
+    pair.receive(Filter::any_tag(), 8, 1);
+    let own = pair.receiver().address();
+    let proposal =
+        Proposal { terms: Terms::new(0, 0, 0), channel: 0.into(), attempt: 99.into(), first_sequence: 0.into() };
+    // It knows all of both addresses but the secret, and the region's key.
+    let greeting = Greeting::new(proposal, &pair.sender().address(), &Address { secret: Secret([0; 16]), ..own });
+    let access =
+        |verb, given: &[u8]| record(Head::new(Kind::ACCESS, verb, key.0), &[[0u64, 8].as_bytes(), given].concat());
+    let deeds = [
+        record(message_head(8), &[0; 8]),
+        access(1, &[]),
+        access(2, &[0; 8]),
+        record(stream::reset(Reason::CLOSED), &[]),
+    ];
+    let hello = [stream::HELLO, stream::WELCOME].map(|kind| record(Head::new(kind, 0, 0), greeting.as_bytes()));
+    for (opening, deed) in hello.iter().chain([&Vec::new()]).flat_map(|it| deeds.iter().map(move |deed| (it, deed))) {
+        let (mut stranger, mut answered) = (Puppet::dial(pair.receiver()), 0);
+        stranger.say(&[&opening[..], deed].concat());
+        until(|| (pair.poll(), stranger.try_read(&mut [0; 512]).inspect(|count| answered += count) == Some(0)).1);
+        assert!(answered <= Head::SIZE, "{answered} bytes");
+    }
+    pair.send(Tag(0), 8, 1);
+    assert_message(&pair.received(1), 8, 1);
+    assert_filled(&pair.receiver().deregister(key).unwrap(), 3);
+}
+
+#[test]
+fn a_greeting_opens_one_connection_and_a_true_caller_signs_another() {
+    let mut endpoint = tcp().max_peers(1).open().unwrap();
+    let mut caller = tcp().open().unwrap();
+    // The two are not told apart once they have left.
+    let instance = caller.address().instance.0 ^ 1 << 32;
+    let (puppet, peer) = Puppet::join(&mut endpoint, instance, 1000);
+    drop(puppet);
+    await_loss(&mut endpoint, peer, &mut []);
+    endpoint.remove(peer).unwrap();
+    let mut replay = Puppet::greet(&endpoint, instance, 1000, Terms::new(0, 0, 0));
+    assert_eq!(replay.hear(&mut endpoint).map(Head::kind), Some(stream::STALE));
+    assert_eq!((replay.hear(&mut endpoint), endpoint.next_event()), (None, None));
+    let to_endpoint = caller.insert(&endpoint.address()).unwrap();
+    pass(&mut caller, to_endpoint, &mut endpoint, 8);
+}
+
+#[test]
+fn each_wait_ends_with_a_kill() {
+    deaths::be_the_victim(tcp());
+    let survivor = tcp().peer_timeout(Duration::MAX).open().unwrap();
+    deaths::each_wait_ends_with_a_kill(survivor, &[&deaths::WAITS[..], &deaths::FORKED].concat());
+}
+
+#[test]
+fn a_receive_outwaits_a_busy_peer() {
+    let [waiter, busy] = [(); 2].map(|()| tcp().peer_timeout(deaths::SHORT_TIMEOUT).open().unwrap());
+    deaths::a_receive_outwaits_a_busy_peer(waiter, busy);
 }
 
 #[test]
@@ -687,6 +748,19 @@ fn a_stranger_gives_up_its_descriptor_for_a_call() {
         drop(hoard);
         far.receive(Filter::any_tag(), Buffer::zeroed(100), Token(0)).unwrap();
         assert_message(&next_receive(&mut far, &mut [&mut caller]), 100, 1);
+    });
+}
+
+#[test]
+fn a_stranger_gives_up_its_descriptor_for_a_lookup() {
+    alone(|| {
+        let mut caller = tcp().connect_timeout(Duration::from_secs(1)).open().unwrap();
+        let closed = tcp().open().unwrap().socket_address().unwrap().to_string();
+        let (mut stranger, mut hoard) = (Puppet::dial(&caller), hoard_descriptors());
+        // The stranger gets this one as soon as the lookup's first try has been refused.
+        hoard.pop();
+        assert!(caller.connect(&closed, "phrase").is_err());
+        assert_eq!((stranger.try_read(&mut [0]), caller.statistics().foreign), (Some(0), 1));
     });
 }
 

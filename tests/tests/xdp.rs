@@ -10,6 +10,7 @@ use flitwire_drivers::xdp::{Xdp, survey};
 use harness::hosts::{Host, joined_by, joined_hosts};
 use harness::process::{Child, alone, in_child};
 use harness::traffic::*;
+use harness::{deaths, paths};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
@@ -318,6 +319,38 @@ fn a_killed_process_leaves_no_program_and_its_peer_learns_of_the_death() {
 
 #[test]
 #[ignore = "needs root"]
+fn each_wait_ends_with_a_kill() {
+    deaths::be_the_victim(xdp(V4[0]));
+    let [first, second] = &joined_hosts([1500; 2]);
+    // A host otherwise reports a closed port to the same asker only once a second.
+    first.inside(|| std::fs::write("/proc/sys/net/ipv4/icmp_ratelimit", "0").unwrap());
+    first.enter();
+    let survivor = open(second, xdp(V4[1]).peer_timeout(Duration::MAX));
+    deaths::each_wait_ends_with_a_kill(survivor, &[&deaths::WAITS[..], &deaths::FORKED].concat());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_receive_outwaits_a_busy_peer() {
+    let hosts = joined_hosts([1500; 2]);
+    let [waiter, busy] = [0, 1].map(|side| open(&hosts[side], xdp(V4[side]).peer_timeout(deaths::SHORT_TIMEOUT)));
+    deaths::a_receive_outwaits_a_busy_peer(waiter, busy);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_receive_ends_when_its_peer_is_cut_off() {
+    paths::a_receive_ends_when_its_peer_is_cut_off(xdp("wire"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_path_that_silently_drops_long_packets_is_adapted_to() {
+    paths::messages_pass_a_narrow_bridge(&paths::bridged_hosts(), xdp("wire"));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn processes_share_an_interface_and_outlive_each_other() {
     hold_queue_zero();
     let [first, second] = &joined_by([1500; 2], [2, 2]);
@@ -470,9 +503,8 @@ fn routes_are_followed_as_they_change() {
 fn a_narrow_path_is_learnt_from_the_router() {
     let [near, _router, far] = &routed_hosts(1300);
     for places in [[V4[0], "10.78.0.3"], [V6[0], "fd78::3"]] {
-        let before = near.count("Ip", "FragCreates");
         Talk::new([near, far], places.map(xdp)).converse();
-        assert!(near.count("Ip", "FragCreates") > before);
+        assert_mentions(&near.ip(&format!("route get {}", places[1])), &["mtu 1300"]);
         Talk::new([near, far], places.map(xdp)).await_bypass(&[near, far]);
     }
 }

@@ -168,4 +168,8 @@ impl Copier for Rdma {
             copy.posted.is_none() || self.pair.completions.wait_for(&mut self.batch, Work::Copy, index, PATIENCE);
         if has_ended { PullTarget::Free } else { PullTarget::Busy }
     }
+
+    fn has_strays(&self) -> bool {
+        self.copies.copies.iter().any(|copy| copy.posted.is_some() && copy.answer.is_none())
+    }
 }

@@ -24,7 +24,7 @@ pub use survey::{survey_efa, survey_verbs};
 use crate::{Driver, Lease, Signals};
 use copies::Copies;
 use flitwire_core::link::NAP;
-use flitwire_core::network::{Capabilities, Copier, Device, Nanos};
+use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos};
 use flitwire_hugepages::Policy;
 use flitwire_pkt::{Locator, Medium};
 use health::Health;
@@ -204,10 +204,10 @@ impl Device for Rdma {
         }
     }
 
-    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8], Bounce)) {
         self.copies.cache.sweep();
         if self.batch.was_last() {
-            self.sender.bounces(take);
+            self.sender.bounces(&mut |frame| take(frame, Bounce::Nobody));
             let ring = &self.sender.ring;
             // A queue pair can stop with no completion to say so.
             self.sender.was_refused |= self.health.watch(ring.answered(), ring.awaited(), self.now);

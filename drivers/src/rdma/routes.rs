@@ -1,7 +1,7 @@
 //! The address handles: one for each port that is sent to, however many endpoints are there, and no more than the
 //! device has.
 
-use super::place::{self, PORT_BYTES, Place};
+use super::place::{self, Link, PORT_BYTES, Place};
 use super::raw::{AddressHandle, Destination, Domain};
 use super::search::Port;
 use flitwire_pkt::Locator;
@@ -14,6 +14,8 @@ const RECENT: usize = 256;
 /// The kernel can take a second to find that a host does not answer. It is not asked again for this many times as long.
 const REST_FACTOR: u32 = 10;
 const LEAST_REST: Duration = Duration::from_millis(10);
+/// So strangers get at most a hundredth of the time.
+const STRANGER_REST_FACTOR: u32 = 100;
 /// How many routes there may be that only resets have used.
 const MOST_STRANGERS: usize = 16;
 /// The `used_at` of those, so that they are the first to be evicted.
@@ -96,8 +98,8 @@ impl Routes {
         Ok(Destination { handle, locator: to })
     }
 
-    /// The same for a reset, which any stranger can draw. So it makes a handle only now and then, and never in the place
-    /// of a peer's.
+    /// The same for a reset that any stranger can draw. So it makes a handle only now and then, never in the place of a
+    /// peer's, and never on RoCE, where that waits for the stranger's host to answer.
     #[cold]
     pub fn find_for_reset<'a>(
         &'a mut self,
@@ -106,7 +108,8 @@ impl Routes {
     ) -> Result<Destination<'a>, NoRoute> {
         let place = self.reachable(to).map_err(|_| NoRoute::Unreachable)?;
         let (key, start) = (place.handle_key(self.port.link), Instant::now());
-        if self.lacks(&key) && self.next_stranger <= start {
+        let may_block = matches!(self.port.link, Link::RoceV1 | Link::RoceV2);
+        if !may_block && self.lacks(&key) && self.next_stranger <= start {
             self.all.remove(&key);
             let has_room =
                 |routes: &Self| routes.all.values().filter(|route| route.used_at == STRANGER).count() < MOST_STRANGERS;
@@ -117,7 +120,7 @@ impl Routes {
             if has_room(self) {
                 _ = self.add_if_room(&place, STRANGER);
             }
-            self.next_stranger = rest_from(start);
+            self.next_stranger = rest_from(start, STRANGER_REST_FACTOR);
         }
         let handle = self.all.get(&key).and_then(|route| route.handle.as_ref().ok()).ok_or(NoRoute::Unreachable)?;
         Ok(Destination { handle, locator: to })
@@ -157,7 +160,9 @@ impl Routes {
             Ok(handle) => Ok(Arc::new(handle)),
             // Other programs take handles from the same device, so it may run out before this table is full.
             Err(error) if is_shortage(&error) => return Err(NoRoute::Busy),
-            Err(error) => Err(Rest { code: error.raw_os_error().unwrap_or(libc::EIO), until: rest_from(start) }),
+            Err(error) => {
+                Err(Rest { code: error.raw_os_error().unwrap_or(libc::EIO), until: rest_from(start, REST_FACTOR) })
+            }
         };
         self.all.insert(key, Route { handle, used_at });
         Ok(())
@@ -204,8 +209,8 @@ impl Routes {
 }
 
 /// When to ask the kernel again, after an attempt that began at `start`.
-fn rest_from(start: Instant) -> Instant {
-    Instant::now() + (start.elapsed() * REST_FACTOR).max(LEAST_REST)
+fn rest_from(start: Instant, factor: u32) -> Instant {
+    Instant::now() + (start.elapsed() * factor).max(LEAST_REST)
 }
 
 fn is_shortage(error: &io::Error) -> bool {

@@ -7,7 +7,7 @@ use super::routes::{NoRoute, Routes};
 use super::source;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::Kind;
+use flitwire_pkt::frame::{Header, Kind, Reason};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 
@@ -58,8 +58,9 @@ impl Sender {
     #[inline(never)]
     fn transmit_any(&mut self, pair: &QueuePair, to: &Locator, frames: &[u8], stride: usize) -> usize {
         let (routes, drop_idle) = (self.routes.get_mut(), || self.ring.drop_idle_handles());
-        let is_reset = Kind::of(frames) == Some(Kind::RESET);
-        let found = if is_reset { routes.find_for_reset(to, drop_idle) } else { routes.find(to, drop_idle) };
+        let is_for_stranger =
+            Kind::of(frames) == Some(Kind::RESET) && frames.get(Header::SIZE) == Some(&Reason::UNKNOWN.0);
+        let found = if is_for_stranger { routes.find_for_reset(to, drop_idle) } else { routes.find(to, drop_idle) };
         let destination = match found {
             Ok(destination) => destination,
             Err(NoRoute::Busy) => return 0,

@@ -109,8 +109,8 @@ impl Shape {
             largest_frame: self.frame,
             // Each peer is promised this much, so a few of them can send at full speed with none turned away.
             receive_window: self.receives / 4 * self.frame,
-            // EFA reports a missing queue pair, but only while the device at the other end answers.
-            bounces: false,
+            // Only SRD hears what became of a packet.
+            bounces: self.transport == Transport::Efa,
         }
     }
 }

@@ -12,8 +12,10 @@ use flitwire_core::Cause;
 use flitwire_core::link::{Handler, Slot};
 use flitwire_core::network::Nanos;
 use flitwire_pkt::frame::Reason;
+use flitwire_pkt::record::Head;
 use flitwire_pkt::{Address, stream};
 use rustix::io::Errno;
+use zerocopy::IntoBytes;
 
 /// One more takes the place of the oldest, with those that have proved the secret going last.
 const MOST_CALLERS: usize = 128;
@@ -137,6 +139,10 @@ impl Tcp {
     fn admit(&mut self, handler: &mut dyn Handler, caller: Caller, proof: Proof) -> Option<Caller> {
         // A caller that has not been answered has nothing more to say, except that it has given up.
         caller.socket.is_silent().then_some(())?;
+        if let Some(objection) = self.streams.spent.objection(&self.own, &proof.sender, proof.attempt) {
+            _ = Opening::new(Head::new(stream::STALE, 0, 0), objection.as_bytes()).say(&caller.socket);
+            return None;
+        }
         let Some(slot) = handler.admit(&proof.sender) else {
             // A peer may have left just now, by this link or another. Its slot is freed only after this tick or poll.
             let is_final = caller.crowded_out_in.is_some_and(|tick| tick < self.ticks) && !self.has_just_lost;
@@ -161,7 +167,8 @@ impl Tcp {
         }
         // Of two calls that cross, that of the lower rank is kept, if it has got through.
         let is_outranked = rank(&self.own) < rank(&proof.sender);
-        if is_outranked && self.calls.get(&slot).is_some_and(|call| call.inquiry.asked_on().is_some()) {
+        if let Some(call) = self.calls.get_mut(&slot).filter(|call| is_outranked && call.inquiry.asked_on().is_some()) {
+            call.hurry(caller.hang_up_at);
             return Some(Caller { crowded_out_in: None, ..caller });
         }
         let attempt = self.calls.remove(&slot).map(|call| call.attempt).unwrap_or_else(|| self.next_serial());

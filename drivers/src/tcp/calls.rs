@@ -7,8 +7,8 @@ use super::Tcp;
 use super::opening::{Inquiry, Opening};
 use super::socket::{self, Socket};
 use super::watcher::Source;
-use flitwire_core::link::{Handler, Slot};
-use flitwire_core::network::Nanos;
+use flitwire_core::link::{Handler, Slot, Wait};
+use flitwire_core::network::{Nanos, Spent};
 use flitwire_core::{Cause, Route};
 use flitwire_pkt::frame::Reason;
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
@@ -16,6 +16,7 @@ use flitwire_pkt::record::{Head, Kind};
 use flitwire_pkt::{Address, stream};
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
+use rustix::net::sockopt;
 use zerocopy::{FromBytes, IntoBytes};
 
 /// Each step of an opening goes as far as it can, so it needs to hear only of changes.
@@ -27,6 +28,8 @@ pub(super) struct Call {
     pub attempt: u64,
     peer: Address,
     give_up_at: Nanos,
+    /// Something is waiting to be sent.
+    is_needed: bool,
 }
 
 impl Call {
@@ -37,9 +40,35 @@ impl Call {
         }
     }
 
+    /// The peer's kernel has the question, and the peer may take as long as it likes over it.
+    fn is_resting(&self) -> bool {
+        !self.is_needed && self.inquiry.asked_on().is_some()
+    }
+
+    /// Keeps the time in which it has been resting from counting against the peer.
+    fn renew(&mut self, now: Nanos, timeout: Nanos) {
+        if self.is_resting() {
+            self.give_up_at = now.saturating_add(timeout);
+        }
+    }
+
+    /// The engine is waiting for the peer, so the kernel is to notice if its host goes.
+    pub fn check(&mut self, wait: Wait, now: Nanos, timeout: Nanos) {
+        self.renew(now, timeout);
+        self.is_needed |= wait == Wait::Transfer;
+        if let Some(socket) = self.inquiry.asked_on().filter(|socket| sockopt::socket_keepalive(socket) == Ok(false)) {
+            _ = socket.prepare(timeout).and_then(|()| sockopt::set_socket_keepalive(socket, true));
+        }
+    }
+
+    /// The peer's own call is waiting on this one's outcome, and can do so only until `latest`.
+    pub fn hurry(&mut self, latest: Nanos) {
+        (self.is_needed, self.give_up_at) = (true, self.give_up_at.min(latest));
+    }
+
     /// When it needs looking at if nothing signals.
     pub fn deadline(&self) -> Nanos {
-        self.inquiry.redial_at().unwrap_or(Nanos::MAX).min(self.give_up_at)
+        if self.is_resting() { Nanos::MAX } else { self.inquiry.redial_at().unwrap_or(Nanos::MAX).min(self.give_up_at) }
     }
 }
 
@@ -79,7 +108,8 @@ impl Tcp {
     pub(super) fn call(&mut self, slot: Slot, peer: &Address) -> Result<(), Cause> {
         let (attempt, now) = (self.next_serial(), self.stopwatch.advance());
         let inquiry = Inquiry::new(peer.locator.ok_or(Cause::Gone)?, self.greeting(stream::HELLO, attempt, peer));
-        let mut call = Call { inquiry, attempt, peer: *peer, give_up_at: now.saturating_add(self.peer_timeout) };
+        let mut call =
+            Call { inquiry, attempt, peer: *peer, give_up_at: now.saturating_add(self.peer_timeout), is_needed: false };
         // A failure is left for a poll to find again and report, since the peer's own call may be waiting there.
         if self.ask(slot, &mut call.inquiry).is_err() {
             call.inquiry.back_off(now);
@@ -99,7 +129,12 @@ impl Tcp {
     pub(super) fn pursue_call(&mut self, handler: &mut dyn Handler, slot: Slot) {
         let Some(mut call) = self.calls.remove(&slot) else { return };
         let now = self.stopwatch.now();
+        call.renew(now, self.peer_timeout);
         let failure = match self.ask(slot, &mut call.inquiry).and_then(|()| call.inquiry.answer()) {
+            Ok(Some((answer, _))) if self.outbid(&mut call, &answer).is_some() => {
+                call.inquiry.back_off(now);
+                None
+            }
             Ok(Some((answer, socket))) => match self.take_answer(slot, &call.peer, &answer, socket) {
                 Ok(()) => return,
                 Err(cause) => Some(cause),
@@ -121,7 +156,7 @@ impl Tcp {
                 None
             }
         };
-        let Some(cause) = failure.or((call.give_up_at <= now).then_some(Cause::Silent)) else {
+        let Some(cause) = failure.or((call.give_up_at <= now && !call.is_resting()).then_some(Cause::Silent)) else {
             self.calls.insert(slot, call);
             return;
         };
@@ -130,6 +165,15 @@ impl Tcp {
         if let Err(cause) = self.fall_back_on_caller(slot, &peer, attempt).unwrap_or(Err(cause)) {
             self.lose(handler, slot, cause);
         }
+    }
+
+    /// If the answer is `STALE`, gives the call a greeting that the peer will take.
+    fn outbid(&mut self, call: &mut Call, answer: &Opening) -> Option<()> {
+        let (_, body) = answer.record().filter(|(head, _)| head.kind() == stream::STALE)?;
+        self.serial = self.serial.max(Spent::read_objection(&self.own, body)?.1);
+        call.attempt = self.next_serial();
+        call.inquiry.question = self.greeting(stream::HELLO, call.attempt, &call.peer);
+        Some(())
     }
 
     fn take_answer(&mut self, slot: Slot, peer: &Address, answer: &Opening, socket: Socket) -> Result<(), Cause> {
@@ -145,9 +189,7 @@ impl Tcp {
 
     pub(super) fn open_stream(&mut self, slot: Slot, socket: Socket, proof: &Proof) -> Result<(), Cause> {
         let opened = socket.prepare(self.peer_timeout);
-        opened
-            .and_then(|()| self.streams.open(slot, socket, proof.attempt, self.stopwatch.now()))
-            .map_err(socket::cause_of)
+        opened.and_then(|()| self.streams.open(slot, socket, proof, self.stopwatch.now())).map_err(socket::cause_of)
     }
 
     /// Pursues the calls whose time has come.

@@ -2,6 +2,7 @@
 
 use super::socket::{self, Socket};
 use super::watcher::Watcher;
+use crate::unshared::Unshared;
 use crate::{interfaces, udp};
 use flitwire_pkt::Locator;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -12,7 +13,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 /// A listening socket, from which a [`Tcp`](super::Tcp) is made once the endpoint's address is known.
 pub struct Listener {
-    socket: TcpListener,
+    socket: Unshared<TcpListener>,
     address: SocketAddr,
 }
 
@@ -23,7 +24,7 @@ impl Listener {
         net::bind(&file, &address)?;
         // The kernel caps the queue at `net.core.somaxconn`.
         net::listen(&file, i32::MAX)?;
-        let socket = TcpListener::from(file);
+        let socket = Unshared::new(TcpListener::from(file));
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
@@ -63,7 +64,7 @@ impl AsFd for Listener {
 }
 
 impl Drop for Listener {
-    /// A forked child's copy would otherwise go on taking calls that nobody answers.
+    /// Another process's copy would otherwise go on taking calls that nobody answers.
     fn drop(&mut self) {
         _ = net::shutdown(&self.socket, Shutdown::Read);
     }

@@ -23,7 +23,7 @@ pub use survey::survey;
 use callers::Caller;
 use calls::Call;
 use flitwire_core::Cause;
-use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
+use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, Wait, fill_record};
 use flitwire_core::network::{EAGER_LIMIT, Nanos};
 use flitwire_pkt::record::Head;
 use flitwire_pkt::stream::LONGEST_BODY;
@@ -177,9 +177,15 @@ impl Link for Tcp {
         self.streams.settle(peer)
     }
 
-    fn check_on(&mut self, _: &mut impl Handler, peer: Slot) {
+    fn time(&self) -> Nanos {
+        self.stopwatch.age()
+    }
+
+    fn check_on(&mut self, _: &mut impl Handler, peer: Slot, wait: Wait) {
         if let Some(stream) = self.streams.get(peer) {
-            stream.check(self.stopwatch.now());
+            stream.check();
+        } else if let Some(call) = self.calls.get_mut(&peer) {
+            call.check(wait, self.stopwatch.now(), self.peer_timeout);
         }
     }
 

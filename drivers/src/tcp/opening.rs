@@ -63,7 +63,7 @@ struct Line {
 /// A question for whoever listens at a place. After an error it is asked again, on a new connection.
 pub(super) struct Inquiry {
     pub to: Locator,
-    question: Opening,
+    pub question: Opening,
     line: Option<Line>,
     redial_at: Nanos,
     patience: Nanos,

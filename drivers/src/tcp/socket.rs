@@ -1,6 +1,7 @@
 //! One TCP connection. No call on it blocks or raises a signal.
 
 use super::watcher::{Source, Watcher};
+use crate::unshared::Unshared;
 use flitwire_core::Cause;
 use flitwire_core::network::Nanos;
 use nix::sys::socket::{setsockopt, sockopt::IpBindAddressNoPort};
@@ -15,6 +16,8 @@ use std::time::Duration;
 pub(super) const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The least that the kernel takes for the time between keepalive probes.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// The most probes that it lets go unanswered, where no timeout takes the place of that count.
+const MOST_PROBES: u32 = 127;
 
 /// A socket that is neither bound nor connected.
 pub(super) fn new_file(like: SocketAddr) -> Result<OwnedFd> {
@@ -54,14 +57,14 @@ fn moved(outcome: Result<usize>) -> Result<usize> {
 }
 
 pub(super) struct Socket {
-    file: OwnedFd,
+    file: Unshared<OwnedFd>,
     watcher: Watcher,
     watched: (Source, EventFlags),
 }
 
 impl Socket {
     pub fn new(file: OwnedFd, watcher: &Watcher) -> Self {
-        Self { file, watcher: watcher.clone(), watched: (Source::Listener, EventFlags::empty()) }
+        Self { file: Unshared::new(file), watcher: watcher.clone(), watched: (Source::Listener, EventFlags::empty()) }
     }
 
     /// Starts to connect to `to`, from the interface that is bound at `from`.
@@ -79,12 +82,15 @@ impl Socket {
         }
     }
 
-    /// Has the kernel send without delay, and give up on bytes that the peer has not taken within `timeout`.
+    /// Has the kernel send without delay, and give up on bytes that the peer has not taken within `timeout`. With
+    /// none, its own limits apply: they spare a peer that has no room, but end a connection whose packets all vanish.
     pub fn prepare(&self, timeout: Nanos) -> Result<()> {
         sockopt::set_tcp_nodelay(self, true)?;
+        sockopt::set_socket_keepalive(self, false)?;
         sockopt::set_tcp_keepidle(self, PROBE_INTERVAL)?;
         sockopt::set_tcp_keepintvl(self, PROBE_INTERVAL)?;
-        sockopt::set_tcp_user_timeout(self, timeout.div_ceil(1_000_000).clamp(1, i32::MAX as Nanos) as u32)
+        sockopt::set_tcp_keepcnt(self, MOST_PROBES)?;
+        sockopt::set_tcp_user_timeout(self, i32::try_from(timeout.div_ceil(1_000_000).max(1)).unwrap_or(0) as u32)
     }
 
     /// Has `events` on it reported as `source`.
@@ -141,7 +147,7 @@ impl AsFd for Socket {
 }
 
 impl Drop for Socket {
-    /// Closing would do neither of these while a forked child has the socket too.
+    /// Closing would do neither of these while another process has the socket too.
     fn drop(&mut self) {
         _ = self.watch(self.watched.0, EventFlags::empty());
         _ = net::shutdown(&self.file, Shutdown::Write);

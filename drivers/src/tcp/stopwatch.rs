@@ -4,6 +4,7 @@ use flitwire_core::network::Nanos;
 use std::time::{Duration, Instant};
 
 pub(super) struct Stopwatch {
+    started_at: Instant,
     read_at: Instant,
     now: Nanos,
     /// No gap between two readings counts for more.
@@ -13,7 +14,8 @@ pub(super) struct Stopwatch {
 impl Stopwatch {
     /// One gap takes only a part of `timeout`, unless that is as short as a few ticks.
     pub fn start(timeout: Nanos) -> Self {
-        Self { read_at: Instant::now(), now: 0, longest_gap: (timeout / 4).clamp(20_000_000, 500_000_000) }
+        let started_at = Instant::now();
+        Self { started_at, read_at: started_at, now: 0, longest_gap: (timeout / 4).clamp(20_000_000, 500_000_000) }
     }
 
     /// Reads the clock.
@@ -27,6 +29,11 @@ impl Stopwatch {
     /// The time of the last reading.
     pub fn now(&self) -> Nanos {
         self.now
+    }
+
+    /// The same, with every gap counted in full.
+    pub fn age(&self) -> Nanos {
+        (self.read_at - self.started_at).as_nanos() as Nanos
     }
 
     /// How long to sleep towards `deadline`, so that all of the sleep counts.

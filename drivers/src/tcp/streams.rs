@@ -1,5 +1,6 @@
 //! The open connections, and what has to be known of them all so that the idle ones are never visited.
 
+use super::calls::Proof;
 use super::inbound::{Inbound, Intake, SCRATCH};
 use super::outbound::{Outbound, Spares};
 use super::socket::{Socket, cause_of};
@@ -7,7 +8,7 @@ use super::unacknowledged;
 use super::watcher::Source;
 use flitwire_core::Cause;
 use flitwire_core::link::{Handler, Slot};
-use flitwire_core::network::{CHECK_EVERY, Nanos};
+use flitwire_core::network::{Group, Nanos, Spent};
 use flitwire_pkt::frame::Reason;
 use flitwire_pkt::record::Head;
 use flitwire_pkt::stream;
@@ -22,7 +23,10 @@ pub(super) struct Stream {
     outbound: Outbound,
     /// The number in the peer's greeting.
     pub peer_attempt: u64,
+    peer_group: Group,
     pub heard_at: Nanos,
+    /// Nothing has come since the last check.
+    is_quiet: bool,
     /// Why nothing more can be sent. The peer is lost only once all that came from it has been read.
     failure: Option<Cause>,
     /// It is among those that have been written to since the last poll.
@@ -39,8 +43,8 @@ impl Stream {
     }
 
     /// Has the kernel probe a peer that has been quiet. Its own kernel answers, so one that is only busy is safe.
-    pub fn check(&mut self, now: Nanos) {
-        if !self.is_probing && now >= self.heard_at + CHECK_EVERY {
+    pub fn check(&mut self) {
+        if std::mem::replace(&mut self.is_quiet, true) && !self.is_probing {
             self.is_probing = sockopt::set_socket_keepalive(&self.socket, true).is_ok();
         }
     }
@@ -60,6 +64,7 @@ pub(super) struct Streams {
     pub is_settling: bool,
     /// Grows whenever bytes move.
     pub pulse: u64,
+    pub spent: Spent,
     spares: Spares,
     scratch: Box<[u8]>,
 }
@@ -74,6 +79,7 @@ impl Streams {
             favourite: None,
             is_settling: false,
             pulse: 0,
+            spent: Spent::default(),
             spares: Spares::default(),
             scratch: vec![0; SCRATCH].into(),
         }
@@ -83,7 +89,7 @@ impl Streams {
         self.table.get_mut(peer.index())?.as_deref_mut()
     }
 
-    pub fn open(&mut self, peer: Slot, mut socket: Socket, peer_attempt: u64, now: Nanos) -> Result<(), Errno> {
+    pub fn open(&mut self, peer: Slot, mut socket: Socket, proof: &Proof, now: Nanos) -> Result<(), Errno> {
         socket.watch(Source::Peer(peer), EventFlags::IN)?;
         if self.table.len() <= peer.index() {
             self.table.resize_with(peer.index() + 1, || None);
@@ -92,8 +98,10 @@ impl Streams {
             socket,
             inbound: Inbound::new(),
             outbound: Outbound::default(),
-            peer_attempt,
+            peer_attempt: proof.attempt,
+            peer_group: Group::of(&proof.sender),
             heard_at: now,
+            is_quiet: false,
             failure: None,
             is_listed: false,
             has_hurried: false,
@@ -109,6 +117,7 @@ impl Streams {
     /// Tells the peer that this side is leaving, if the socket has room for that, and hangs up.
     pub fn close(&mut self, peer: Slot) {
         let Some(mut stream) = self.table.get_mut(peer.index()).and_then(Option::take) else { return };
+        self.spent.add(stream.peer_group, stream.peer_attempt);
         let Stream { socket, outbound, .. } = &mut *stream;
         self.count -= 1;
         self.blocked -= usize::from(std::mem::take(&mut outbound.is_blocked));
@@ -125,7 +134,7 @@ impl Streams {
         let stream = self.table.get_mut(peer.index())?.as_deref_mut()?;
         let outcome = stream.inbound.read(&stream.socket, &mut self.scratch, peer, handler);
         if outcome.is_ok_and(|intake| intake.bytes > 0) {
-            (stream.heard_at, self.pulse) = (now, self.pulse + 1);
+            (stream.heard_at, stream.is_quiet, self.pulse) = (now, false, self.pulse + 1);
             if std::mem::take(&mut stream.is_probing) {
                 _ = sockopt::set_socket_keepalive(&stream.socket, false);
             }

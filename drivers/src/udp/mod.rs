@@ -11,8 +11,9 @@ pub(crate) use route::{path_to, payload_within};
 pub use survey::survey;
 
 use crate::{Driver, Signals};
+use bounces::Bounced;
 use flitwire_core::link::NAP;
-use flitwire_core::network::{Capabilities, Delivery, Device, Nanos};
+use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos};
 use flitwire_hugepages::{Policy, PrivateRegion};
 use flitwire_pkt::{Locator, frame};
 use rustix::io::Errno;
@@ -52,7 +53,7 @@ pub struct Udp {
     /// A call has failed, which is how the kernel says that it has queued an error.
     has_errors: bool,
     /// They are handed over once both sockets have been emptied, so that a dead peer's last messages come first.
-    bounced: Vec<Vec<u8>>,
+    bounced: Bounced,
 }
 
 impl Udp {
@@ -67,7 +68,7 @@ impl Udp {
             packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
             is_streaming: false,
             has_errors: false,
-            bounced: Vec::new(),
+            bounced: Bounced::default(),
             sockets,
         })
     }
@@ -94,10 +95,15 @@ impl Udp {
             Some(to) => net::sendto(socket, frame, SendFlags::empty(), to),
             None => net::send(socket, frame, SendFlags::empty()),
         };
-        train
-            .chunks(stride)
-            .take_while(|frame| is_gone(attempt(&mut self.has_errors, || send(frame).map(drop))))
-            .count()
+        let is_taken = |&frame: &_| {
+            let outcome = attempt(&mut self.has_errors, || send(frame).map(drop));
+            // With no route, this host says so itself.
+            if outcome.is_err_and(|error| bounces::meaning_of(error.raw_os_error()) == Some(Bounce::Unreachable)) {
+                self.bounced.add(frame, Bounce::Unreachable);
+            }
+            is_gone(outcome)
+        };
+        train.chunks(stride).take_while(is_taken).count()
     }
 }
 
@@ -163,13 +169,13 @@ impl Device for Udp {
         }
     }
 
-    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8], Bounce)) {
         if self.sockets.all().all(|socket| socket.is_emptied) {
-            self.bounced.drain(..).for_each(|frame| take(&frame));
+            self.bounced.hand_over(take);
         }
         if self.bounced.is_empty() && std::mem::take(&mut self.has_errors) {
             for socket in self.sockets.all() {
-                bounces::drain(&socket.socket, &mut self.packet, |frame| self.bounced.push(frame.into()));
+                bounces::drain(&socket.socket, &mut self.packet, |frame, why| self.bounced.add(frame, why));
                 socket.is_emptied = false;
             }
         }

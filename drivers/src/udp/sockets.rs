@@ -5,6 +5,7 @@
 
 use super::Offload;
 use crate::Signals;
+use crate::unshared::Unshared;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;
 use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
@@ -22,7 +23,7 @@ const LIVELY_FOR: Nanos = 1_000_000;
 const QUIET_INTERVAL: Nanos = 5_000;
 
 pub(super) struct Socket {
-    pub socket: UdpSocket,
+    pub socket: Unshared<UdpSocket>,
     pub heard_at: Nanos,
     pub read_at: Nanos,
     /// A read has found it empty since its errors were last read.
@@ -39,13 +40,13 @@ impl Socket {
             // A kernel that cannot merge hands over single datagrams, which need no other handling.
             _ = setsockopt(&socket, UdpGroSegment, &true);
         }
-        Ok(Self { socket, heard_at: 0, read_at: 0, is_emptied: false })
+        Ok(Self { socket: Unshared::new(socket), heard_at: 0, read_at: 0, is_emptied: false })
     }
 }
 
 pub(super) struct Sockets {
     pub main: Socket,
-    /// It is never closed: a forked child's copy would go on taking the peer's datagrams.
+    /// It is never closed, since a sleeping endpoint waits on it.
     second: Option<Socket>,
     second_is_allowed: bool,
     favourite: Option<Locator>,

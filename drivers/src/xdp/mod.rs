@@ -26,7 +26,7 @@ use crate::stall::StallWatch;
 use crate::udp::Udp;
 use crate::{Driver, Signals};
 use flitwire_core::link::NAP;
-use flitwire_core::network::{Capabilities, Delivery, Device, Nanos};
+use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos};
 use flitwire_hugepages::Policy;
 use flitwire_pkt::Locator;
 use framing::Parser;
@@ -175,7 +175,7 @@ impl Device for Xdp {
     }
 
     /// The kernel's device hands over in one call what it read in the one before, so the ring is waited for in between.
-    fn bounces(&mut self, take: &mut dyn FnMut(&[u8])) {
+    fn bounces(&mut self, take: &mut dyn FnMut(&[u8], Bounce)) {
         if self.socket.has_received(self.arrivals_before_errors) {
             self.kernel.bounces(take);
             self.arrivals_before_errors = self.socket.arrivals();

@@ -37,6 +37,8 @@ impl<T, const SIZE: u32> Ring<T, SIZE> {
         let (access, sharing) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::POPULATE);
         // SAFETY: without MAP_FIXED the kernel replaces no existing mapping.
         let start = unsafe { mm::mmap(ptr::null_mut(), length, access, sharing, socket, page_offset) }?;
+        // SAFETY: it changes only what a child gets. There the mapping would keep the socket open.
+        _ = unsafe { mm::madvise(start, length, mm::Advice::LinuxDontFork) };
         // SAFETY: the kernel's offsets lie within the mapping, which is not at zero.
         let at = |offset: u64| unsafe { NonNull::new_unchecked(start.byte_add(offset as usize)) };
         Ok(Self {

@@ -5,6 +5,7 @@ use super::interface::{Hook, Interface};
 use super::ring::{Consumer, Producer, Ring};
 use super::umem::{ChunkSize, RECEIVE_CHUNKS, TRANSMIT_CHUNKS, Umem};
 use super::{patience, requirements};
+use crate::unshared::Unshared;
 use flitwire_hugepages::Policy;
 use rustix::io::Errno;
 use rustix::net::xdp::{self, SocketAddrXdp, SocketAddrXdpFlags, XdpOptionsFlags};
@@ -55,7 +56,7 @@ pub(super) struct Socket {
     /// The numbers of the chunks that have never been sent from.
     unused: Range<u32>,
     longest_batch: usize,
-    file: OwnedFd,
+    file: Unshared<OwnedFd>,
     umem: Umem,
 }
 
@@ -67,7 +68,7 @@ pub(super) fn create() -> io::Result<OwnedFd> {
 
 impl Socket {
     pub fn new(chunk_size: ChunkSize, pages: Policy) -> io::Result<Self> {
-        let file = create()?;
+        let file = Unshared::new(create()?);
         let socket = file.as_fd();
         let umem = Umem::register(socket, chunk_size, pages)?;
         sockopt::set_xdp_rx_ring_size(socket, RECEIVE_CHUNKS)?;

@@ -1,7 +1,7 @@
 //! An engine's sends and receives.
 
 use super::Engine;
-use crate::link::Link;
+use crate::link::{Link, Wait};
 use crate::transfer::{InPlace, Injected, SHORT};
 use crate::{Arrival, Buffer, Claim, Error, Filter, InjectOptions, Label, PeerId, ReceiveOptions, Refused};
 use crate::{Queue, Route, SendOptions, Token};
@@ -223,12 +223,13 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         }
     }
 
-    /// Connects to a local source, which shows its death. A failure to connect shows once no message is found.
+    /// Has the source watched, so that its death shows. A failure to connect shows once no message is found.
     pub(super) fn check_source(&mut self, filter: Filter) -> Result<(), Error> {
-        if let Some(source) = filter.source
-            && self.route(source)? == Route::Local
-        {
-            _ = self.connect(source);
+        if let Some(source) = filter.source {
+            match self.route(source)? {
+                Route::Local => _ = self.connect(source),
+                _ => self.transfers.peers[source.slot].state.note_wait(Wait::Message),
+            }
         }
         Ok(())
     }

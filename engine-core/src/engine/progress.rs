@@ -81,6 +81,7 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         if let Some(remote) = &mut self.links.remote {
             remote.tend(&mut self.transfers);
             self.transfers.check_on_peers(remote);
+            self.transfers.release_strays(remote);
         }
     }
 

@@ -25,6 +25,10 @@ impl<T> Fifo<T> {
         (self.first, self.end)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (self.first..self.end).filter_map(|position| self.items[position as usize % CAPACITY].as_ref())
+    }
+
     /// The queue must not be full.
     #[inline(always)]
     pub fn push(&mut self, item: T) {

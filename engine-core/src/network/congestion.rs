@@ -1,31 +1,68 @@
 //! How many frames may be in the network at once: doubling until the first loss, then one more each round trip,
-//! and a cut of three tenths for each round trip with a loss. Behind a long queue it grows less and is cut more.
+//! and a cut of three tenths for each round trip with a loss.
+//!
+//! A full queue drops frames in runs, or many of them. So a rare, lone loss is put down to chance and costs no cut,
+//! while for a time after an overflow the window grows slowly and goes in short trains.
 
 use super::Nanos;
+use super::round_trip::RoundTrip;
 use flitwire_pkt::frame::Sequence;
 
 /// Enough for a 64 KiB message to need no second round trip.
 const INITIAL: u32 = 64;
 const LEAST: u32 = 4;
-/// A wait this long shows that the path is full, so that more frames would only bring the next loss nearer.
-const STANDING_QUEUE: Nanos = 1_000_000;
-/// Behind such a queue, the window grows by one frame in this many round trips.
-const CAUTION: u32 = 4;
+/// On a quicker path than this, an overflow drains too soon to call for care. The whole round trip is what counts,
+/// since a sender that joins a full queue takes the wait there for part of the path.
+const SLOW_TRIP: Nanos = 250_000;
+/// A wait this long shows that the path is full, so that more frames would only wait longer.
+const LONG_QUEUE: Nanos = 1_000_000;
+/// One loss in this many frames can be put down to chance.
+const FRAMES_PER_PARDON: u32 = 48;
+const FIRST_PARDONS: u32 = 6;
+const MOST_PARDONS: u32 = 16;
+/// So many lost frames in a row are no chance.
+const RUN: u32 = 3;
+/// How many frames have to arrive before an overflow is forgotten.
+const OVERFLOW_MEMORY: u32 = 4096;
+/// Until then, adding one to the window takes this many round trips and this many frames more. Without the second, many
+/// small windows would overflow again at once.
+const CAUTION: u32 = 3;
+const SURCHARGE: u32 = 64;
+/// And a window goes as this many trains of two frames or more, since a queue may drop one whole.
+const TRAINS: u32 = 32;
 
 pub(super) struct Congestion {
     window: u32,
+    /// What the peer has room for, and the part of that which it offers while others are sending too.
     most: u32,
+    share: u32,
     /// The window doubles while it is below this.
     threshold: u32,
     /// Frames delivered since the window last grew.
     delivered: u32,
     /// Frames before this were sent before the last cut, so their loss is old news.
     recovery_end: Option<Sequence>,
+    /// Frames delivered that have not yet paid for a pardon.
+    goodwill: u32,
+    /// The last frame that was lost, and how many in a row have been.
+    run: (Sequence, u32),
+    /// Counts down from the last overflow.
+    overflow: u32,
 }
 
 impl Congestion {
     pub fn new(most: u32) -> Self {
-        Self { window: INITIAL.min(most), most, threshold: most, delivered: 0, recovery_end: None }
+        Self {
+            window: INITIAL.min(most),
+            most,
+            share: most,
+            threshold: most,
+            delivered: 0,
+            recovery_end: None,
+            goodwill: FIRST_PARDONS * FRAMES_PER_PARDON,
+            run: (Sequence(0), 0),
+            overflow: 0,
+        }
     }
 
     /// For a device that controls congestion itself.
@@ -38,42 +75,61 @@ impl Congestion {
         self.window
     }
 
+    /// The most frames that should go in one call to the device.
+    #[inline]
+    pub fn longest_train(&self) -> u32 {
+        if self.overflow > 0 { (self.window / TRAINS).max(2) } else { u32::MAX }
+    }
+
     /// Whether the delivery of the only frame in flight would change nothing.
     #[inline(always)]
     pub fn is_unmoved_by_one(&self) -> bool {
         self.recovery_end.is_none() && self.window / 4 > 1
     }
 
+    /// The peer has this many heavy senders. With equal shares, they are even behind a queue too deep to drop anything.
+    #[inline]
+    pub fn share_with(&mut self, senders: u8) {
+        self.share = (self.most / u32::from(senders.max(1))).max(INITIAL).min(self.most);
+        self.window = self.window.min(self.share);
+    }
+
     /// `count` frames have arrived, out of `in_flight`; all before `acknowledged` are there.
     #[inline]
-    pub fn on_delivery(&mut self, count: u32, in_flight: u32, acknowledged: Sequence, queueing: Nanos) {
+    pub fn on_delivery(&mut self, count: u32, in_flight: u32, acknowledged: Sequence, round_trip: &RoundTrip) {
+        match self.overflow {
+            0 => self.goodwill = (self.goodwill + count).min(MOST_PARDONS * FRAMES_PER_PARDON),
+            left => self.overflow = left.saturating_sub(count),
+        }
         self.recovery_end.take_if(|end| !acknowledged.is_before(*end));
         // A window that is not being used has not been shown to be safe.
         if self.recovery_end.is_some() || in_flight < self.window / 4 {
             return;
         }
-        let is_path_full = queueing > STANDING_QUEUE;
-        if self.window < self.threshold && !is_path_full {
-            self.window = (self.window + count).min(self.threshold);
+        if self.window < self.threshold && round_trip.latest_queue() <= LONG_QUEUE {
+            self.window = (self.window + count).min(self.threshold).min(self.share);
         } else {
             self.delivered += count;
-            let price = if is_path_full { CAUTION * self.window } else { self.window };
-            let growth = self.delivered / price;
+            let price = if self.overflow > 0 { CAUTION * self.window + SURCHARGE } else { self.window };
+            self.window = (self.window + self.delivered / price).min(self.share);
             self.delivered %= price;
-            self.window = (self.window + growth).min(self.most);
         }
     }
 
     /// Frame `lost` did not arrive; `next` is the first that has not been written.
-    pub fn on_loss(&mut self, lost: Sequence, next: Sequence, queueing: Nanos) {
+    pub fn on_loss(&mut self, lost: Sequence, next: Sequence, round_trip: &RoundTrip) {
+        let run = if self.run.0.plus(1) == lost { self.run.1.saturating_add(1) } else { 1 };
+        self.run = (lost, run);
+        if run < RUN && round_trip.usual_queue() <= LONG_QUEUE && self.goodwill >= FRAMES_PER_PARDON {
+            self.goodwill -= FRAMES_PER_PARDON;
+            return;
+        }
+        if round_trip.smoothed() > SLOW_TRIP {
+            (self.overflow, self.goodwill) = (OVERFLOW_MEMORY, 0);
+        }
         if self.recovery_end.is_none_or(|end| !lost.is_before(end)) {
-            self.window = (self.window * 7 / 10).max(LEAST).min(self.most);
-            self.threshold = self.window;
-            self.recovery_end = Some(next);
-        } else if queueing > STANDING_QUEUE {
-            // Each frame that a full queue drops is one too many, and after doubling they can be most of the window.
-            self.window = (self.window - 1).max(LEAST).min(self.most);
-            self.threshold = self.window;
+            self.window = (self.window * 7 / 10).max(LEAST).min(self.share);
+            (self.threshold, self.recovery_end) = (self.window, Some(next));
         }
     }
 

@@ -1,14 +1,20 @@
 //! One peer's connection: its two halves, and the timers that drive them.
 
 use super::control::Control;
+use super::crowd::{Crowd, Tally};
 use super::outbox::FramePool;
 use super::receiver::{HoldingPool, REACH, Receiver};
 use super::sender::{Sender, Wire};
-use super::{Device, Nanos};
+use super::silence::Silence;
+use super::{Device, Group, Nanos};
 use crate::link::Statistics;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{ConnectionId, Header, Kind, Sequence};
+use flitwire_pkt::frame::{Callsign, ConnectionId, Header, Kind, Sequence};
 use flitwire_pkt::handshake::Greeting;
+use zerocopy::IntoBytes;
+
+/// No frame that is still of use has a number further than this from those in use.
+const NEAR: u32 = 1 << 16;
 
 pub(super) struct Connection {
     /// The id that the peer puts in its frames.
@@ -17,43 +23,64 @@ pub(super) struct Connection {
     pub phase: Phase,
     /// The latest of the peer's attempts that this side has welcomed, or zero. Greetings from earlier ones are stale.
     pub peer_attempt: u64,
-    /// How long this side has been probing without hearing anything.
-    pub silence: Nanos,
+    pub peer_group: Group,
+    /// `None` once the peer has been heard from.
+    pub silence: Option<Silence>,
+    /// Until then, the network's word stands that the peer's host cannot be reached.
+    pub unreachable_until: Nanos,
     /// This side's greeting, kept in case it has to be repeated.
     pub greeting: Greeting,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a connection is open for nearly all its life")]
 pub(super) enum Phase {
-    /// The greeting goes again at `repeat_at`, after a wait of `patience`.
+    /// The greeting goes again at `repeat_at`, after a wait of `patience`; or else with each check on the peer.
     Greeting {
-        repeat_at: Nanos,
+        repeat_at: Option<Nanos>,
         patience: Nanos,
-        /// The peer's id, if it has been welcomed and so may have opened already.
-        welcomed: Option<ConnectionId>,
+        /// The peer's callsign, if it has been welcomed and so may have opened already.
+        welcomed: Option<Callsign>,
     },
     Open(Open),
 }
 
 pub(super) struct Open {
-    /// The id that this side puts in its frames.
-    pub peer_id: ConnectionId,
-    /// The peer is not asked again before this whether it is still there.
-    pub next_check_at: Nanos,
+    /// What this side puts in its frames.
+    pub peer: Callsign,
     pub sender: Sender,
     pub receiver: Receiver,
+    pub tally: Tally,
 }
 
 impl Connection {
-    pub fn first_sequence(&self) -> Sequence {
-        Sequence(self.greeting.proposal.first_sequence.get())
+    pub fn callsign(&self) -> Callsign {
+        self.greeting.proposal.callsign()
+    }
+
+    /// Whether a frame is from the peer. Anyone else has to guess both the id and where the numbers have got to.
+    #[inline]
+    pub fn recognises(&self, header: &Header) -> bool {
+        let is_near = |one: Sequence, other| one.plus(NEAR).since(other) < 2 * NEAR;
+        let first = self.callsign().first_sequence;
+        self.id == header.connection
+            && match &self.phase {
+                _ if !header.kind.is_numbered() => header.sequence == first,
+                Phase::Greeting { .. } => header.acknowledged == first,
+                Phase::Open(Open { sender, receiver, .. }) => {
+                    is_near(header.sequence, receiver.expected) && is_near(header.acknowledged, sender.outbox.oldest)
+                }
+            }
+    }
+
+    pub fn hello(&self) -> Control {
+        Control::new(&self.locator, Header::new(Kind::HELLO, ConnectionId::NONE), self.greeting.as_bytes())
     }
 
     /// When the next timer is due.
     #[inline]
     pub fn deadline(&self) -> Option<Nanos> {
         match &self.phase {
-            Phase::Greeting { repeat_at, .. } => Some(*repeat_at),
+            Phase::Greeting { repeat_at, .. } => *repeat_at,
             Phase::Open(open) => open.sender.deadline().into_iter().chain(open.receiver.ack_at).min(),
         }
     }
@@ -63,7 +90,7 @@ impl Open {
     /// A header that acknowledges all that has been delivered.
     #[inline]
     pub fn header(&self, kind: Kind) -> Header {
-        Header { acknowledged: self.receiver.expected, ..Header::new(kind, self.peer_id) }
+        Header { acknowledged: self.receiver.expected, ..Header::to(kind, self.peer) }
     }
 
     /// Sends the frames that are due.
@@ -84,12 +111,15 @@ impl Open {
     }
 
     /// Asks for an acknowledgement, in a way that lets a peer which has forgotten the connection answer with a reset.
-    pub fn ping(&self, id: ConnectionId, to: &Locator) -> Control {
-        Control::new(to, self.header(Kind::PING), &id.bits().to_le_bytes())
+    pub fn ping(&self, own: Callsign, to: &Locator) -> Control {
+        Control::new(to, self.header(Kind::PING), &own.to_bytes())
     }
 
-    pub fn ack(&mut self, pool: &HoldingPool, to: &Locator) -> Control {
-        let mut bitmap = [0; REACH as usize / 8];
-        Control::new(to, self.header(Kind::ACK), self.receiver.take_ack(pool, &mut bitmap))
+    pub fn ack(&mut self, pool: &HoldingPool, crowd: &mut Crowd, to: &Locator, now: Nanos) -> Control {
+        let mut body = [0; 1 + REACH as usize / 8];
+        let [senders, bitmap @ ..] = &mut body;
+        *senders = crowd.count(&mut self.tally, self.receiver.expected, now);
+        let length = 1 + self.receiver.take_ack(pool, bitmap).len();
+        Control::new(to, self.header(Kind::ACK), &body[..length])
     }
 }

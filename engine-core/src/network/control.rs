@@ -1,10 +1,12 @@
 //! Frames that stand outside the sequence. Each is sent once; if it matters, whatever caused it is repeated.
 
 use super::Device;
+use super::receiver::REACH;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
+use flitwire_pkt::frame::{Callsign, Header, Kind, Reason};
 
-const LONGEST: usize = Header::SIZE + 128;
+/// An `ACK` with a whole bitmap.
+const LONGEST: usize = Header::SIZE + 1 + REACH as usize / 8;
 
 pub(super) struct Control {
     to: Locator,
@@ -20,8 +22,8 @@ impl Control {
         Self { to: *to, length, bytes }
     }
 
-    pub fn reset(to: &Locator, connection: ConnectionId, reason: Reason) -> Self {
-        Self::new(to, Header::new(Kind::RESET, connection), &[reason.0])
+    pub fn reset(to: &Locator, callsign: Callsign, reason: Reason) -> Self {
+        Self::new(to, Header::to(Kind::RESET, callsign), &[reason.0])
     }
 
     pub fn send(&self, device: &mut impl Device) {

@@ -52,4 +52,9 @@ pub trait Copier {
 
     /// Forgets a copy, and gives whether the device may still be touching its local bytes.
     fn abandon(&mut self, copy: CopyId) -> PullTarget;
+
+    /// Whether it may still be touching the bytes of any copy that was abandoned.
+    fn has_strays(&self) -> bool {
+        true
+    }
 }

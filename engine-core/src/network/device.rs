@@ -22,6 +22,15 @@ pub enum Delivery {
     Reliable,
 }
 
+/// Why a frame has come back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bounce {
+    /// No endpoint is at its address.
+    Nobody,
+    /// Its host cannot be reached, which may pass.
+    Unreachable,
+}
+
 /// The fixed facts about a device.
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -52,9 +61,14 @@ pub trait Device {
     /// [traffic](flitwire_pkt::frame::Kind::is_traffic).
     fn receive(&mut self, now: Nanos, take: &mut dyn FnMut(&Locator, &[u8]));
 
-    /// Hands over frames that it sent and that came back because nothing is at their address. It holds each back
-    /// until all that arrived before it has been received.
-    fn bounces(&mut self, _take: &mut dyn FnMut(&[u8])) {}
+    /// Hands over frames that it sent and that came back. It holds each back until all that arrived before it has been
+    /// received.
+    fn bounces(&mut self, _take: &mut dyn FnMut(&[u8], Bounce)) {}
+
+    /// False while it is known to send nothing.
+    fn is_working(&self) -> bool {
+        true
+    }
 
     /// Its way of copying to and from a peer's memory, if it has one.
     fn copier(&mut self) -> Option<&mut dyn Copier> {

@@ -7,9 +7,10 @@
 
 use super::connection::{Connection, Open, Phase};
 use super::control::Control;
+use super::crowd::Tally;
 use super::receiver::{REACH, Receiver};
 use super::sender::Sender;
-use super::{Connections, Device, Nanos};
+use super::{Connections, Device, Group, Nanos, Spent};
 use crate::link::{Handler, Slot};
 use crate::{Cause, Route};
 use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Reason, Sequence};
@@ -19,7 +20,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 const FIRST_PATIENCE: Nanos = 2_000_000;
 /// Short enough that a peer which starts late is soon found.
-const LONGEST_PATIENCE: Nanos = 100_000_000;
+pub(super) const LONGEST_PATIENCE: Nanos = 100_000_000;
 
 /// How long to wait before asking again, after a wait of `patience`; the first time, that is zero.
 pub fn more_patient(patience: Nanos) -> Nanos {
@@ -53,17 +54,27 @@ impl Connections<'_> {
         repeat_at: Nanos,
     ) {
         let id = ConnectionId::new(slot.0, self.random());
+        self.attempts += 1;
         let frame_size = frame_size.min(self.capabilities.largest_frame).clamp(frame::SMALLEST, Header::LONGEST_FRAME);
         let proposal = Proposal {
             terms: Terms::new(0, frame_size as u32, self.capabilities.receive_window.try_into().unwrap_or(u32::MAX)),
             channel: id.bits().into(),
-            attempt: self.draws.into(),
+            attempt: self.attempts.into(),
             first_sequence: self.options.first_sequence.unwrap_or_else(|| Sequence(self.random() as u32)).0.into(),
         };
         let greeting = Greeting::new(proposal, &self.own, address);
-        let phase = Phase::Greeting { repeat_at, patience: 0, welcomed: None };
+        let phase = Phase::Greeting { repeat_at: Some(repeat_at), patience: 0, welcomed: None };
         self.table.grow_to(slot.index() + 1, || None);
-        self.table[slot.index()] = Some(Connection { id, locator, phase, peer_attempt: 0, silence: 0, greeting });
+        self.table[slot.index()] = Some(Connection {
+            id,
+            locator,
+            phase,
+            peer_attempt: 0,
+            peer_group: Group::of(address),
+            silence: None,
+            unreachable_until: 0,
+            greeting,
+        });
         self.count += 1;
         self.watch(slot, repeat_at);
     }
@@ -79,13 +90,17 @@ impl Connections<'_> {
             greeting.sender(&self.own).filter(|sender| Route::between(&self.own, sender) == Some(Route::Remote));
         let reason = match (sender, Terms::new(0, u32::MAX, 0).agree(&proposal.terms)) {
             (Some(sender), Some(terms)) if terms.frame_size.get() as usize >= frame::SMALLEST => {
-                return Some((sender, proposal));
+                let Some(objection) = self.spent.objection(&self.own, &sender, proposal.attempt.get()) else {
+                    return Some((sender, proposal));
+                };
+                self.answer(Control::new(from, Header::to(Kind::STALE, proposal.callsign()), objection.as_bytes()));
+                return None;
             }
             (Some(_), _) => Reason::VERSION,
             (None, _) => Reason::UNKNOWN,
         };
         self.statistics.foreign += 1;
-        self.answer(Control::reset(from, ConnectionId::from_bits(proposal.channel.get()), reason));
+        self.answer(Control::reset(from, proposal.callsign(), reason));
         None
     }
 
@@ -100,11 +115,11 @@ impl Connections<'_> {
         frame_limit: impl FnOnce() -> usize,
     ) {
         let Some((sender, proposal)) = self.verify(from, body) else { return };
-        let (peer_id, attempt) = (ConnectionId::from_bits(proposal.channel.get()), proposal.attempt.get());
         let mut slot = handler.admit(&sender);
         if let Some(known) = slot
-            && let Some(Connection { phase: Phase::Open(_), peer_attempt, .. }) = self.get(known)
-            && attempt > *peer_attempt
+            && let Some(Connection { phase: Phase::Open(open), peer_attempt, .. }) = self.get(known)
+            && proposal.attempt.get() > *peer_attempt
+            && proposal.callsign() != open.peer
         {
             // The peer has closed that connection, and word of it was lost.
             self.lose(handler, known, Cause::Left);
@@ -113,26 +128,51 @@ impl Connections<'_> {
         let Some(slot) = slot else {
             // The engine frees a lost peer's slot after this poll, so there may be room when the caller asks again.
             if !self.has_just_lost {
-                self.answer(Control::reset(from, peer_id, Reason::FULL));
+                self.answer(Control::reset(from, proposal.callsign(), Reason::FULL));
             }
             return;
         };
         if self.get(slot).is_none() {
             self.begin(slot, &sender, *from, frame_limit(), now + FIRST_PATIENCE);
         }
-        self.welcome(slot, from, &proposal);
+        self.welcome(slot, &proposal);
+        self.hurry_greeting(slot, now + FIRST_PATIENCE);
     }
 
-    /// Answers a greeting, unless it is stale.
-    fn welcome(&mut self, slot: Slot, to: &Locator, proposal: &Proposal) -> Option<()> {
-        let (peer_id, attempt) = (ConnectionId::from_bits(proposal.channel.get()), proposal.attempt.get());
-        let connection = self.get(slot).filter(|connection| attempt >= connection.peer_attempt)?;
-        connection.peer_attempt = attempt;
+    /// Answers a greeting, unless it is stale. The answer holds this side's callsign, so it goes only where the
+    /// connection leads, wherever the greeting came from.
+    fn welcome(&mut self, slot: Slot, proposal: &Proposal) -> Option<()> {
+        let connection = self.get(slot).filter(|connection| proposal.attempt.get() >= connection.peer_attempt)?;
+        connection.peer_attempt = proposal.attempt.get();
         if let Phase::Greeting { welcomed, .. } = &mut connection.phase {
-            *welcomed = Some(peer_id);
+            *welcomed = Some(proposal.callsign());
         }
-        let welcome = Control::new(to, Header::new(Kind::WELCOME, peer_id), connection.greeting.as_bytes());
+        let header = Header::to(Kind::WELCOME, proposal.callsign());
+        let welcome = Control::new(&connection.locator, header, connection.greeting.as_bytes());
         self.answer(welcome);
+        Some(())
+    }
+
+    /// The peer has shown that it is there, so a connection that is not open repeats its greeting by `latest`.
+    #[cold]
+    pub(super) fn hurry_greeting(&mut self, slot: Slot, latest: Nanos) {
+        if let Some(Connection { phase: Phase::Greeting { repeat_at, .. }, .. }) = self.get(slot) {
+            *repeat_at = Some(repeat_at.unwrap_or(latest).min(latest));
+            self.watch(slot, latest);
+        }
+    }
+
+    /// A `STALE` frame. The connection stays the same, with a greeting that the peer will take.
+    #[cold]
+    pub(super) fn on_stale(&mut self, slot: Slot, body: &[u8], now: Nanos) -> Option<()> {
+        let (peer, highest) = Spent::read_objection(&self.own, body)?;
+        let connection = self.table[slot.index()].as_mut()?;
+        if connection.greeting.proposal.attempt.get() <= highest {
+            self.attempts = self.attempts.max(highest) + 1;
+            let proposal = Proposal { attempt: self.attempts.into(), ..connection.greeting.proposal };
+            connection.greeting = Greeting::new(proposal, &self.own, &peer);
+            self.hurry_greeting(slot, now);
+        }
         Some(())
     }
 
@@ -141,18 +181,23 @@ impl Connections<'_> {
     #[cold]
     pub(super) fn on_welcome(&mut self, slot: Slot, from: &Locator, body: &[u8]) -> Option<()> {
         let (_, proposal) = self.verify(from, body)?;
-        self.welcome(slot, from, &proposal)?;
+        self.welcome(slot, &proposal)?;
         let delivery = self.capabilities.delivery;
         let connection = self.get(slot)?;
         let terms = connection.greeting.proposal.terms.agree(&proposal.terms)?;
         // Half the reach, because a whole body may overshoot the window.
         let window = (terms.window.get().min(super::MOST_IN_FLIGHT) / terms.frame_size.get()).clamp(2, REACH / 2);
-        connection.silence = 0;
+        connection.silence = None;
         connection.phase = Phase::Open(Open {
-            peer_id: ConnectionId::from_bits(proposal.channel.get()),
-            next_check_at: 0,
-            sender: Sender::new(connection.first_sequence(), terms.frame_size.get() as usize, window, delivery),
-            receiver: Receiver::new(Sequence(proposal.first_sequence.get())),
+            peer: proposal.callsign(),
+            tally: Tally::default(),
+            sender: Sender::new(
+                connection.callsign().first_sequence,
+                terms.frame_size.get() as usize,
+                window,
+                delivery,
+            ),
+            receiver: Receiver::new(proposal.callsign().first_sequence),
         });
         Some(())
     }

@@ -2,14 +2,14 @@
 
 use super::connection::{Connection, Phase};
 use super::control::Control;
+use super::pieces::Malformed;
 use super::{Connections, Nanos};
 use crate::Cause;
 use crate::link::{Handler, Slot};
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
+use flitwire_pkt::frame::{Callsign, Header, Kind, Reason};
 use flitwire_pkt::handshake::Greeting;
 use flitwire_pkt::record::{self, Head};
-use zerocopy::FromBytes;
 
 /// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
 pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
@@ -34,7 +34,7 @@ impl Connections<'_> {
         (header.kind == Kind::RECORDS && *id == header.connection && open.receiver.is_usual(&header)).then_some(())?;
         open.sender.on_usual_ack(&mut self.frames, header.acknowledged, now)?;
         let ack_at = open.receiver.pass_usual(now);
-        (*silence, self.last_heard_at) = (0, now);
+        (*silence, self.last_heard_at) = (None, now);
         self.watch(slot, ack_at);
         match Head::split(records) {
             Some((head, body, [])) if head.kind() != record::Kind::PADDING => handler.record(slot, head, body),
@@ -45,12 +45,19 @@ impl Connections<'_> {
 
     #[inline(never)]
     fn on_any_packet(&mut self, handler: &mut impl Handler, from: &Locator, mut packet: &[u8], now: Nanos) {
+        // One packet may hold thousands of frames, and each answer would bring headers of its own.
+        let mut may_answer = true;
         loop {
             let Some((header, body, rest)) = Header::split(packet) else {
                 self.statistics.malformed += 1;
                 return;
             };
-            self.on_frame(handler, from, &header, body, now);
+            let slot = Slot(header.connection.slot());
+            if self.get(slot).is_some_and(|connection| connection.recognises(&header)) {
+                self.on_frame(handler, from, &header, body, now);
+            } else {
+                self.on_unconnected(from, &header, body, &mut may_answer);
+            }
             packet = self.skim(handler, &header, rest);
             if packet.is_empty() {
                 return;
@@ -81,66 +88,64 @@ impl Connections<'_> {
     #[inline]
     fn on_frame(&mut self, handler: &mut impl Handler, from: &Locator, header: &Header, body: &[u8], now: Nanos) {
         let slot = Slot(header.connection.slot());
-        let known =
-            self.table.get_mut(slot.index()).and_then(Option::as_mut).filter(|known| known.id == header.connection);
-        let Some(connection) = known else { return self.on_unconnected(from, header, body) };
+        let Some(connection) = &mut self.table[slot.index()] else { return };
         let open = match (header.kind, &mut connection.phase) {
-            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING | Kind::DATAGRAM, Phase::Open(open)) => open,
+            (kind, Phase::Open(open)) if kind.is_traffic() || kind == Kind::PING => open,
             // The peer has opened and its welcome was lost. It will repeat these.
-            (Kind::RECORDS | Kind::MORE | Kind::ACK | Kind::PING | Kind::DATAGRAM, Phase::Greeting { .. }) => return,
+            (kind, Phase::Greeting { repeat_at, .. }) if kind.is_traffic() || kind == Kind::PING => {
+                return if repeat_at.is_none() {
+                    self.hurry_greeting(slot, now)
+                };
+            }
             (Kind::WELCOME, Phase::Greeting { .. }) => return self.on_welcome(slot, from, body).unwrap_or(()),
             (Kind::WELCOME, Phase::Open(_)) => return,
+            (Kind::STALE, _) => {
+                return self.statistics.malformed += u64::from(self.on_stale(slot, body, now).is_none());
+            }
             (Kind::RESET, _) => return self.lose(handler, slot, cause_of(body)),
             _ => return self.statistics.malformed += 1,
         };
-        let held = if header.kind == Kind::ACK { body } else { &[] };
+        let (&senders, held) = body.split_first().filter(|_| header.kind == Kind::ACK).unwrap_or((&0, &[]));
         if open.sender.on_ack(&mut self.frames, header.acknowledged, held, now).is_none() {
             return self.statistics.malformed += 1;
         }
+        let mut take = |header: &Header, body: &[u8], statistics: &mut _| {
+            open.receiver.on_frame(&mut self.holding, (header, body), now, statistics, |kind, body| match kind {
+                Kind::MORE => handler.record(slot, Head::MORE, body),
+                _ => handler.records(slot, body),
+            });
+        };
         match header.kind {
-            Kind::ACK => open.sender.on_answer(),
+            Kind::RECORDS | Kind::MORE => take(header, body, &mut self.statistics),
+            Kind::PIECE => match self.assembly.add(header, body) {
+                Ok(Some((kind, body))) => take(&Header { kind, ..*header }, body, &mut self.statistics),
+                Ok(None) => {}
+                Err(Malformed) => self.statistics.malformed += 1,
+            },
+            Kind::ACK => open.sender.on_answer(senders),
             Kind::PING => open.receiver.on_ping(now),
-            Kind::DATAGRAM => match Head::split(body) {
+            _ => match Head::split(body) {
                 Some((head, body, [])) if head.kind() == record::Kind::DATAGRAM => handler.record(slot, head, body),
                 _ => self.statistics.malformed += 1,
             },
-            _ => open.receiver.on_frame(&mut self.holding, (header, body), now, &mut self.statistics, |kind, body| {
-                match kind {
-                    Kind::MORE => handler.record(slot, Head::MORE, body),
-                    _ => handler.records(slot, body),
-                }
-            }),
         }
-        connection.silence = 0;
+        connection.silence = None;
         self.last_heard_at = now;
         if let Some(deadline) = connection.deadline() {
             self.watch(slot, deadline);
         }
     }
 
-    /// One of this side's frames has come back. Only a ping or a greeting counts: it holds this side's id for the
-    /// connection, which nobody who has not seen the traffic can know.
     #[cold]
-    pub(super) fn on_bounce(&mut self, handler: &mut impl Handler, frame: &[u8]) -> Option<()> {
-        let (header, body, _) = Header::split(frame)?;
-        let id = ConnectionId::from_bits(match header.kind {
-            Kind::PING => u64::from_le_bytes(*body.first_chunk()?),
-            Kind::HELLO => Greeting::read_from_bytes(body).ok()?.proposal.channel.get(),
-            _ => return None,
-        });
-        self.get(Slot(id.slot())).filter(|connection| connection.id == id)?;
-        self.lose(handler, Slot(id.slot()), Cause::Gone);
-        Some(())
-    }
-
-    #[cold]
-    fn on_unconnected(&mut self, from: &Locator, header: &Header, body: &[u8]) {
-        match (header.kind, body.first_chunk(), body.first_chunk()) {
+    fn on_unconnected(&mut self, from: &Locator, header: &Header, body: &[u8], may_answer: &mut bool) {
+        let is_question = matches!(header.kind, Kind::HELLO | Kind::LOOKUP | Kind::PING);
+        match (header.kind, body.first_chunk(), Callsign::from_bytes(body)) {
+            _ if is_question && !core::mem::take(may_answer) => self.statistics.foreign += 1,
             (Kind::HELLO, Some(&greeting), _) => _ = self.callers.push((*from, greeting)),
             (Kind::LOOKUP | Kind::FOUND, ..) if self.on_introduction(header.kind, from, body).is_some() => {}
-            (Kind::PING, _, Some(&id)) => {
+            (Kind::PING, _, Some(asker)) => {
                 self.statistics.foreign += 1;
-                self.answer(Control::reset(from, ConnectionId::from_bits(u64::from_le_bytes(id)), Reason::UNKNOWN));
+                self.answer(Control::reset(from, asker, Reason::UNKNOWN));
             }
             _ => self.statistics.foreign += 1,
         }

@@ -5,21 +5,27 @@ mod connection;
 mod control;
 mod copier;
 mod copies;
+mod crowd;
 mod device;
 mod handshake;
 mod inbound;
 mod outbox;
+mod path;
+mod pieces;
 mod receiver;
+mod replays;
 mod round_trip;
 mod sender;
+mod silence;
 mod timers;
 
 pub use copier::{Copier, CopyError, CopyId};
-pub use device::{Capabilities, Clock, Delivery, Device, Nanos};
+pub use device::{Bounce, Capabilities, Clock, Delivery, Device, Nanos};
 pub use handshake::more_patient;
+pub use replays::{Group, Spent};
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
-use crate::link::{CopyWay, Ending, Pull, Pulled};
+use crate::link::{CopyWay, Ending, Pull, Pulled, Wait};
 use crate::memory::{Arena, FixedVec, WorkList};
 use crate::{Cause, Error, INJECT_LIMIT, Limits};
 use connection::{Connection, Phase};
@@ -27,10 +33,12 @@ use control::{Answers, Control};
 use copies::{Copies, Lane};
 use core::ops::RangeInclusive;
 use core::time::Duration;
+use crowd::Crowd;
 use flitwire_pkt::frame::{self, Header, Kind, Reason, Sequence};
 use flitwire_pkt::record::{Exposure, Head};
 use flitwire_pkt::{Address, Locator, Secret};
 use outbox::FramePool;
+use pieces::Assembly;
 use receiver::HoldingPool;
 use sender::{Sender, Wire};
 
@@ -90,6 +98,7 @@ struct Connections<'m> {
     count: usize,
     frames: FramePool<'m>,
     holding: HoldingPool<'m>,
+    assembly: Assembly<'m>,
     /// The connections that have a timer running or frames to send.
     watched: WorkList<'m>,
     /// No watched connection needs anything before this.
@@ -103,6 +112,10 @@ struct Connections<'m> {
     has_just_lost: bool,
     /// How many random numbers have been drawn.
     draws: u64,
+    /// The highest that this side has put in a greeting.
+    attempts: u64,
+    spent: Spent,
+    crowd: Crowd,
     own: Address,
     options: Options,
     capabilities: Capabilities,
@@ -121,6 +134,7 @@ impl<'m> Connections<'m> {
             count: 0,
             frames: FramePool::new(arena, limits.peers, options.send_memory),
             holding: HoldingPool::new(arena, options.held_frames, capabilities.largest_frame),
+            assembly: Assembly::new(arena),
             watched: WorkList::new(arena, limits.peers),
             next_deadline: Nanos::MAX,
             last_heard_at: 0,
@@ -130,6 +144,9 @@ impl<'m> Connections<'m> {
             lookup: None,
             has_just_lost: false,
             draws: 0,
+            attempts: 0,
+            spent: Spent::default(),
+            crowd: Crowd::default(),
             own: *own,
             options,
             capabilities,
@@ -154,21 +171,22 @@ impl<'m> Connections<'m> {
     fn forget(&mut self, slot: Slot) -> Option<Control> {
         let connection = self.table.get_mut(slot.index())?.take()?;
         self.count -= 1;
-        let peer_id = match connection.phase {
+        self.spent.add(connection.peer_group, connection.peer_attempt);
+        let peer = match connection.phase {
             Phase::Greeting { welcomed, .. } => welcomed?,
             Phase::Open(mut open) => {
                 while open.sender.outbox.pop(&mut self.frames).is_some() {}
                 open.receiver.clear(&mut self.holding);
-                open.peer_id
+                open.peer
             }
         };
         debug_assert!(self.count > 0 || self.frames.is_empty() && self.holding.is_empty(), "frames have leaked");
-        Some(Control::reset(&connection.locator, peer_id, Reason::CLOSED))
+        Some(Control::reset(&connection.locator, peer, Reason::CLOSED))
     }
 
     #[cold]
     fn lose(&mut self, handler: &mut impl Handler, slot: Slot, cause: Cause) {
-        if let (Some(reset), Cause::Silent) = (self.forget(slot), cause) {
+        if let (Some(reset), Cause::Silent | Cause::Path) = (self.forget(slot), cause) {
             self.answer(reset);
         }
         self.has_just_lost = true;
@@ -320,7 +338,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
     /// Until the connection is open, it is what this side's own route allows.
     fn datagram_limit(&self, peer: Slot) -> usize {
         let frame_size = match self.connections.table.get(peer.index()) {
-            Some(Some(Connection { phase: Phase::Open(open), .. })) => open.sender.outbox.frame_size,
+            Some(Some(Connection { phase: Phase::Open(open), .. })) => open.sender.path.agreed_size,
             Some(Some(connection)) => connection.greeting.proposal.terms.frame_size.get() as usize,
             _ => frame::SMALLEST,
         };
@@ -368,7 +386,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn tend(&mut self, handler: &mut impl Handler) {
         self.poll(handler);
-        self.device.bounces(&mut |frame| _ = self.connections.on_bounce(handler, frame));
+        self.device.bounces(&mut |frame, why| _ = self.connections.on_bounce(handler, frame, why, self.clock.now()));
     }
 
     #[inline(always)]
@@ -387,35 +405,27 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn settle(&mut self, peer: Slot) -> bool {
         self.flush(peer);
-        let Connections { table, holding, .. } = &mut self.connections;
+        let Connections { table, holding, crowd, .. } = &mut self.connections;
         let Some(Some(Connection { phase: Phase::Open(open), locator, .. })) = table.get_mut(peer.index()) else {
             return true;
         };
         // This side may be about to leave, and the peer cannot settle without its acknowledgement.
         if open.receiver.ack_at.is_some() {
-            open.ack(holding, locator).send(&mut self.device);
+            open.ack(holding, crowd, locator, self.clock.now()).send(&mut self.device);
         }
         open.sender.outbox.frames.is_empty()
     }
 
-    /// No answer proves nothing, since the peer may only be busy. A reset or a bounce does. Where nothing bounces,
-    /// unanswered pings have to count as silence.
-    fn check_on(&mut self, handler: &mut impl Handler, peer: Slot) {
-        let now = self.clock.now();
-        if let Some(Connection { phase: Phase::Open(open), id, locator, silence, .. }) = self.connections.get(peer)
-            && open.next_check_at <= now
-        {
-            open.next_check_at = now + CHECK_EVERY;
-            open.ping(*id, locator).send(&mut self.device);
-            // While frames are unacknowledged, their own timer counts.
-            if !self.device.capabilities().bounces && open.sender.deadline().is_none() {
-                // The first ping only starts the count, which any answer ends.
-                *silence += if *silence == 0 { 1 } else { CHECK_EVERY };
-                if *silence >= self.connections.options.peer_timeout {
-                    self.connections.lose(handler, peer, Cause::Silent);
-                }
-            }
-        }
+    fn time(&self) -> Nanos {
+        self.clock.now()
+    }
+
+    fn check_on(&mut self, handler: &mut impl Handler, peer: Slot, wait: Wait) {
+        self.connections.check_on(handler, &mut self.device, (peer, wait), self.clock.now());
+    }
+
+    fn has_stray_copies(&mut self) -> bool {
+        self.device.copier().is_some_and(|copier| copier.has_strays())
     }
 
     fn eager_limit(&self) -> usize {

@@ -82,6 +82,7 @@ pub(super) struct Outbox {
     pub oldest: Sequence,
     /// The number of the next frame to be started.
     pub next: Sequence,
+    /// The longest that a new frame may be. Older ones are longer if the path has since been found to be narrow.
     pub frame_size: usize,
 }
 
@@ -246,7 +247,7 @@ impl Outbox {
 
     #[inline]
     fn free_in(&self, frame: &Frame) -> usize {
-        self.frame_size - usize::from(frame.length)
+        self.frame_size.saturating_sub(frame.length.into())
     }
 
     /// Ends the open frame, and gives where the next one goes unless that is in a new block.

@@ -85,7 +85,9 @@ impl Receiver {
             self.pass_usual(now);
             return deliver(header.kind, body);
         }
-        self.ack_at = Some(now);
+        // A frame that only lengthens the run behind a gap is no news that the sender could act on.
+        let is_routine = self.held.last().is_some_and(|last| pool.frames[last].sequence.plus(1) == header.sequence);
+        self.ack_at = if is_routine && !header.wants_ack { self.ack_at.or(Some(now + ACK_DELAY)) } else { Some(now) };
         if header.sequence != self.expected {
             return self.hold(pool, header, body, statistics);
         }

@@ -34,10 +34,24 @@ impl RoundTrip {
         self.least
     }
 
+    pub fn smoothed(&self) -> Nanos {
+        self.smoothed
+    }
+
     /// How long the frame that was measured last spent in queues.
     #[inline]
-    pub fn queueing(&self) -> Nanos {
-        self.latest.saturating_sub(self.least + self.least / 4)
+    pub fn latest_queue(&self) -> Nanos {
+        self.queue_in(self.latest)
+    }
+
+    /// How long recent frames did on average.
+    pub fn usual_queue(&self) -> Nanos {
+        self.queue_in(self.smoothed)
+    }
+
+    #[inline]
+    fn queue_in(&self, sample: Nanos) -> Nanos {
+        sample.saturating_sub(self.least + self.least / 4)
     }
 
     /// How much later than its successors a frame may arrive before it counts as lost.

@@ -5,8 +5,9 @@
 
 use super::congestion::Congestion;
 use super::outbox::{Fate, Frame, FramePool, Outbox};
+use super::path::{Path, Verdict};
 use super::round_trip::RoundTrip;
-use super::{ACK_DELAY, Delivery, Device, Nanos};
+use super::{ACK_DELAY, CHECK_EVERY, Delivery, Device, Nanos, pieces};
 use crate::link::{Fill, Portion};
 use crate::memory::Index;
 use core::ops::RangeInclusive;
@@ -22,6 +23,16 @@ const RELIABLE_TIMEOUT: Nanos = 10_000_000;
 const PROBES_BEFORE_SILENCE: u32 = 3;
 /// From this probe on, a ping goes too.
 const PROBES_BEFORE_PING: u32 = 3;
+/// After this many, only pings go until one is answered. Repeats would just pile up at a peer that is not polling.
+const MOST_BLIND_PROBES: u32 = 8;
+
+/// What came of a wait for an acknowledgement.
+pub(super) enum Timeout {
+    /// There was none for this long.
+    Waited(Nanos),
+    /// The peer answers, but no frame gets to it, however short.
+    Blocked,
+}
 
 /// The latest transmission that is known to have arrived.
 #[derive(Clone, Copy)]
@@ -39,6 +50,7 @@ impl Arrival {
 
 pub(super) struct Sender {
     pub outbox: Outbox,
+    pub path: Path,
     delivery: Delivery,
     /// The most frames that the peer has room for.
     peer_window: u32,
@@ -52,8 +64,10 @@ pub(super) struct Sender {
     /// Frames in flight that were sent after the last one that asked for an acknowledgement.
     unrequested: u32,
     latest_arrival: Option<Arrival>,
-    /// A repeat that was acknowledged so soon that it may have been the first copy which arrived.
+    /// A repeat of which it may well have been the first copy that arrived.
     doubtful_arrival: Option<Arrival>,
+    /// The oldest frame, if it went again with no sign of its loss. The peer may only be late in reading its first copy.
+    guess: Option<Sequence>,
     /// When to look for lost frames.
     loss_check_at: Option<Nanos>,
     /// When a frame was last sent or acknowledged.
@@ -62,6 +76,8 @@ pub(super) struct Sender {
     probes: u32,
     /// A timeout repeats a frame. On a reliable device it does only if the peer has answered that it still lacks it.
     may_repeat: bool,
+    /// An acknowledgement with no news has come since the last probe.
+    is_answered: bool,
     /// How often all frames were acknowledged only after a probe, since the round trip was last measured.
     unmeasured: u32,
 }
@@ -70,6 +86,7 @@ impl Sender {
     pub fn new(first: Sequence, frame_size: usize, peer_window: u32, delivery: Delivery) -> Self {
         Self {
             outbox: Outbox::new(first, frame_size),
+            path: Path::new(frame_size),
             delivery,
             peer_window,
             congestion: match delivery {
@@ -83,10 +100,12 @@ impl Sender {
             unrequested: 0,
             latest_arrival: None,
             doubtful_arrival: None,
+            guess: None,
             loss_check_at: None,
             last_event_at: 0,
             probes: 0,
             may_repeat: delivery == Delivery::Lossy,
+            is_answered: false,
             unmeasured: 0,
         }
     }
@@ -156,7 +175,8 @@ impl Sender {
                 next = pool.frames.next(first);
                 continue;
             }
-            let (count, after) = self.send_train(pool, &mut wire, first, allowed);
+            let most = allowed.min(self.congestion.longest_train());
+            let (count, after) = self.send_train(pool, &mut wire, first, most);
             next = after.filter(|_| count > 0);
         }
         (self.in_flight > in_flight_before).then(|| lost_before - self.lost)
@@ -173,6 +193,9 @@ impl Sender {
     ) -> (usize, Option<Index>) {
         let (block, start, is_repeat) =
             (pool.frames[first].block, pool.frames[first].start, pool.frames[first].transmissions > 0);
+        if usize::from(pool.frames[first].length) > self.outbox.frame_size {
+            return (1, self.send_in_pieces(pool, wire, first));
+        }
         let is_pressed = is_repeat || self.held > 0 || self.room() == 0 || !pool.has_spare();
         let (mut index, mut count, mut unrequested) = (first, 0, self.unrequested);
         let end = loop {
@@ -182,7 +205,10 @@ impl Sender {
             let follower = pool.frames.next(index).filter(|&next| {
                 let next = &pool.frames[next];
                 let is_alike = next.fate == Fate::Due && (next.transmissions > 0) == is_repeat && next.block == block;
-                is_alike && usize::from(frame.length) == self.outbox.frame_size && count < most
+                is_alike
+                    && usize::from(frame.length) == self.outbox.frame_size
+                    && next.length <= frame.length
+                    && count < most
             });
             let wants_ack = follower.is_none() && (is_pressed || unrequested >= self.congestion.window() / 4);
             let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack, ..wire.header };
@@ -209,6 +235,17 @@ impl Sender {
             self.on_sent(&mut pool.frames[index], after, wire.now);
         }
         (taken, after)
+    }
+
+    /// Gives the frame after it.
+    #[cold]
+    fn send_in_pieces(&mut self, pool: &mut FramePool, wire: &mut Wire<impl Device>, index: Index) -> Option<Index> {
+        let (follower, frame) = (pool.frames.next(index), &mut pool.frames[index]);
+        let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack: true, ..wire.header };
+        let body = &pool.blocks.bytes(frame.block)[usize::from(frame.start) + Header::SIZE..frame.end()];
+        pieces::send(wire, header, body, self.outbox.frame_size);
+        self.on_sent(frame, follower, wire.now);
+        follower
     }
 
     #[inline]
@@ -281,7 +318,9 @@ impl Sender {
                 None if self.probes > 0 && self.outbox.frames.is_empty() => self.unmeasured += 1,
                 None => {}
             }
-            self.congestion.on_delivery(newly.count, in_flight, acknowledged, self.round_trip.queueing());
+            if self.delivery == Delivery::Lossy {
+                self.congestion.on_delivery(newly.count, in_flight, acknowledged, &self.round_trip);
+            }
             if newly.has_repeat || self.held > 0 && self.delivery == Delivery::Lossy {
                 self.loss_check_at = Some(now);
             }
@@ -291,14 +330,29 @@ impl Sender {
                 self.may_repeat = self.delivery == Delivery::Lossy || newly.has_repeat && self.in_flight > 0;
             }
             self.unrequested = self.unrequested.min(self.in_flight);
+            // A frame that can still be added to has room in its block only for the size that it began with.
+            if self.outbox.unsent.is_none()
+                && let Some(size) = self.path.widen(now)
+            {
+                self.outbox.frame_size = size;
+            }
         }
         Some(())
     }
 
     /// Follows [`on_ack`](Self::on_ack) for an `ACK`. One that comes after a ping and brings no news shows a loss.
     #[inline]
-    pub fn on_answer(&mut self) {
-        self.may_repeat |= self.probes > 0;
+    pub fn on_answer(&mut self, senders: u8) {
+        if self.delivery == Delivery::Lossy {
+            self.congestion.share_with(senders);
+        }
+        if self.probes > 0 {
+            // The peer is back, so the long wait that its absence brought about is over.
+            if !self.may_repeat {
+                self.probes = self.probes.min(PROBES_BEFORE_PING);
+            }
+            (self.may_repeat, self.is_answered) = (true, true);
+        }
     }
 
     /// Whether a ping has to follow a timeout. Unlike a probe, it lets a peer that has restarted answer with a reset.
@@ -330,7 +384,8 @@ impl Sender {
         newly.has_repeat |= is_repeat;
         // There is no telling which copy of a repeated frame arrived, unless the second has had no time to.
         newly.sample = (!is_repeat).then_some(round_trip);
-        let is_plausible = !is_repeat || round_trip >= self.round_trip.least();
+        let is_plausible = !is_repeat
+            || round_trip >= self.round_trip.least() && self.guess.take_if(|guess| *guess == frame.sequence).is_none();
         let known = if is_plausible { &mut self.latest_arrival } else { &mut self.doubtful_arrival };
         if known.is_none_or(|latest| !latest.is_later_than(frame)) {
             *known = Some(Arrival { sent_at: frame.sent_at, sequence: frame.sequence, round_trip });
@@ -347,7 +402,8 @@ impl Sender {
         let patience = if self.unrequested > 0 { usual + ACK_DELAY } else { usual };
         // A repeated frame gives no sample, so a timeout shorter than the round trip would never be corrected. It
         // grows only with every second miss, so that plain loss seldom slows the next repair.
-        (patience << (self.probes + self.unmeasured / 2).min(20)).min(LONGEST_TIMEOUT)
+        let longest = if self.may_repeat { LONGEST_TIMEOUT } else { CHECK_EVERY };
+        (patience << self.probes.saturating_add(self.unmeasured / 2).min(20)).min(longest)
     }
 
     #[inline]
@@ -370,33 +426,53 @@ impl Sender {
         self.loss_check_at.into_iter().chain(self.probe_at()).min()
     }
 
-    /// Makes frames due that are lost or needed as a probe. Gives how long it waited in vain, if it probed.
-    pub fn on_time(&mut self, pool: &mut FramePool, now: Nanos) -> Option<Nanos> {
+    /// Makes frames due that are lost or needed as a probe. `None` unless it has waited in vain.
+    pub fn on_time(&mut self, pool: &mut FramePool, now: Nanos) -> Option<Timeout> {
         if self.loss_check_at.take_if(|at| *at <= now).is_some()
             && let Some(latest) = self.latest_arrival
         {
             self.find_losses(pool, latest, now);
         }
         let waited = self.probe_at().filter(|&at| at <= now).map(|_| self.timeout())?;
-        (self.last_event_at, self.probes) = (now, self.probes + 1);
-        if self.probes == PROBES_BEFORE_SILENCE && self.delivery == Delivery::Lossy {
-            self.congestion.on_silence();
+        self.probe(pool, waited, now)
+    }
+
+    #[cold]
+    fn probe(&mut self, pool: &mut FramePool, waited: Nanos, now: Nanos) -> Option<Timeout> {
+        let was_answered = core::mem::take(&mut self.is_answered) && self.probes > 0;
+        (self.last_event_at, self.probes) = (now, self.probes.saturating_add(1));
+        if self.delivery == Delivery::Lossy {
+            if self.probes == PROBES_BEFORE_SILENCE {
+                self.congestion.on_silence();
+            }
+            if was_answered {
+                let length = self.outbox.frame_size.min(pool.frames[self.outbox.frames.first()?].length.into());
+                match self.path.on_miss(self.outbox.oldest, length, now) {
+                    Verdict::Undecided => {}
+                    Verdict::Narrow(size) => (self.outbox.frame_size, self.probes) = (size, PROBES_BEFORE_PING),
+                    Verdict::Blocked => return Some(Timeout::Blocked),
+                }
+            }
         }
+        self.may_repeat &= was_answered || self.probes <= MOST_BLIND_PROBES;
         if !self.may_repeat {
-            return Some(waited);
+            return Some(Timeout::Waited(waited));
         }
         // Had the first copy only been late, the frames after it would have been acknowledged by now.
         if let Some(repeat) = self.doubtful_arrival.take() {
             self.find_losses(pool, repeat, now);
         }
         // The newest frame shows the most, but only the oldest is sure to be taken by a peer with no room to hold any.
-        let candidates = if self.probes % 2 == 1 { usize::MAX } else { 1 };
+        let candidates = if self.probes % 2 == 1 && !was_answered { usize::MAX } else { 1 };
         let is_in_flight = |&index: &Index| pool.frames[index].fate == Fate::InFlight;
         let probe = pool.frames.iter(&self.outbox.frames).filter(is_in_flight).take(candidates).last();
         if let Some(index) = probe {
+            if candidates == 1 {
+                self.guess = (!was_answered).then_some(pool.frames[index].sequence);
+            }
             self.make_due(&mut pool.frames[index]);
         }
-        Some(waited)
+        Some(Timeout::Waited(waited))
     }
 
     fn find_losses(&mut self, pool: &mut FramePool, latest: Arrival, now: Nanos) {
@@ -410,7 +486,9 @@ impl Sender {
             }
             let lost_at = frame.sent_at + patience;
             if lost_at <= now {
-                self.congestion.on_loss(frame.sequence, self.outbox.next, self.round_trip.queueing());
+                if self.delivery == Delivery::Lossy {
+                    self.congestion.on_loss(frame.sequence, self.outbox.next, &self.round_trip);
+                }
                 self.make_due(frame);
             } else {
                 self.loss_check_at = Some(self.loss_check_at.map_or(lost_at, |at| at.min(lost_at)));

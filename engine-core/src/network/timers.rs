@@ -1,14 +1,12 @@
 //! The work that falls due with time: sending what waits, acknowledging, probing, and giving up on a peer.
 
 use super::connection::Phase;
-use super::control::Control;
-use super::handshake::more_patient;
+use super::handshake::{LONGEST_PATIENCE, more_patient};
+use super::sender::Timeout;
 use super::{Connections, Device, Nanos};
 use crate::Cause;
 use crate::link::{Handler, Slot};
 use crate::memory::WorkList;
-use flitwire_pkt::frame::{ConnectionId, Header, Kind};
-use zerocopy::IntoBytes;
 
 impl Connections<'_> {
     /// Sends the frames that wait, and the acknowledgements that none of them carried.
@@ -20,7 +18,7 @@ impl Connections<'_> {
                     open.transmit(&mut this.frames, device, &connection.locator, now, &mut this.statistics);
                 }
                 if open.receiver.ack_at.is_some_and(|at| at <= now) {
-                    open.ack(&this.holding, &connection.locator).send(device);
+                    open.ack(&this.holding, &mut this.crowd, &connection.locator, now).send(device);
                 }
             }
             Some(())
@@ -29,37 +27,35 @@ impl Connections<'_> {
 
     pub(super) fn run_timers(&mut self, handler: &mut impl Handler, device: &mut impl Device, now: Nanos) {
         self.for_each_watched(|this, slot| {
-            let waited = this.repeat_overdue(slot, device, now)?;
-            let connection = this.get(slot)?;
-            connection.silence += waited;
-            if connection.silence >= this.options.peer_timeout {
-                this.lose(handler, slot, Cause::Silent);
+            match this.repeat_overdue(slot, device, now)? {
+                Timeout::Waited(patience) => this.count_silence(handler, slot, patience, now),
+                Timeout::Blocked => this.lose(handler, slot, Cause::Path),
             }
             Some(())
         });
     }
 
-    /// Sends again whatever has had no answer, and gives how long that was waited for.
-    fn repeat_overdue(&mut self, slot: Slot, device: &mut impl Device, now: Nanos) -> Option<Nanos> {
+    /// Sends again whatever has had no answer, and tells if that is a frame which the peer had to acknowledge.
+    fn repeat_overdue(&mut self, slot: Slot, device: &mut impl Device, now: Nanos) -> Option<Timeout> {
         let connection = self.table[slot.index()].as_mut()?;
-        let to = &connection.locator;
+        let (own, to) = (connection.callsign(), &connection.locator);
         match &mut connection.phase {
-            Phase::Greeting { repeat_at, patience, .. } => (*repeat_at <= now).then(|| {
-                let header = Header::new(Kind::HELLO, ConnectionId::NONE);
-                Control::new(to, header, connection.greeting.as_bytes()).send(device);
-                let waited = core::mem::replace(patience, more_patient(*patience));
-                *repeat_at = now + *patience;
-                waited
-            }),
+            Phase::Greeting { repeat_at, patience, .. } => {
+                repeat_at.filter(|&at| at <= now)?;
+                *patience = more_patient(*patience);
+                *repeat_at = (*patience < LONGEST_PATIENCE).then_some(now + *patience);
+                connection.hello().send(device);
+                None
+            }
             Phase::Open(open) => {
-                let waited = open.sender.on_time(&mut self.frames, now);
-                if waited.is_some() || open.sender.has_due() {
+                let timeout = open.sender.on_time(&mut self.frames, now);
+                if timeout.is_some() || open.sender.has_due() {
                     open.transmit(&mut self.frames, device, to, now, &mut self.statistics);
                 }
-                if waited.is_some() && open.sender.needs_ping() {
-                    open.ping(connection.id, to).send(device);
+                if timeout.is_some() && open.sender.needs_ping() {
+                    open.ping(own, to).send(device);
                 }
-                waited
+                timeout
             }
         }
     }

@@ -42,7 +42,7 @@ impl Turns {
 }
 
 impl Session {
-    fn has_backlog(&self) -> bool {
+    pub(super) fn has_backlog(&self) -> bool {
         let lists = [self.sends, self.streams, self.pulls, self.replies, self.asking.queued, self.answering.ready];
         lists.iter().any(|list| !list.is_empty())
             || self.account.unannounced != Amount::default()

@@ -92,6 +92,11 @@ impl<B> Express<B> {
         popped != pushed
     }
 
+    /// The peers that its receives name.
+    pub fn sources(&self) -> impl Iterator<Item = Slot> {
+        self.receives.iter().filter_map(|receive| receive.pattern.source())
+    }
+
     /// The queues' positions tell how many operations have ended here, so counting a message takes no store.
     pub fn count(&self, counter: Counter) -> Count {
         let received = self.receives.totals().0 - self.shifted;

@@ -99,7 +99,7 @@ impl<B: Buffer> Transfers<'_, B> {
         }
         // Room is no use to an inject that lacks credit, which may come only once the streams have ended.
         session.turns.is_inject_waiting = written.is_none() && has_credit;
-        written.map(|()| self.count_success(Counter::Send)).ok_or(Error::WouldBlock)
+        written.map(|()| self.count_success(Counter::Send)).ok_or_else(|| self.would_block(peer))
     }
 
     /// The longest datagram that can go to `peer` with no completion data.

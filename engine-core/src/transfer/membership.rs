@@ -4,14 +4,13 @@ use super::credit::{Account, Amount, BASE};
 use super::events::News;
 use super::operation::Stage;
 use super::store::{Content, Stored};
+use super::strays::Stray;
 use super::{Inbound, Session, Transfers};
 use crate::link::{Ending, Link, PullTarget, Slot};
 use crate::peers::Status;
 use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route, SendOptions, Service};
+use core::mem::ManuallyDrop;
 use flitwire_pkt::Address;
-
-/// Keeps the cost of a round of checks the same however many peers there are.
-const CHECKS_AT_ONCE: u32 = 32;
 
 impl<B: Buffer> Transfers<'_, B> {
     pub fn insert(&mut self, address: &Address) -> Result<PeerId, Error> {
@@ -86,21 +85,6 @@ impl<B: Buffer> Transfers<'_, B> {
         self.peers[slot].check()
     }
 
-    /// Has `link` check on those of the next few peers that hold up an operation. With nothing left to acknowledge, a
-    /// peer that has gone would otherwise be waited for for ever.
-    pub fn check_on_peers(&mut self, link: &mut impl Link) {
-        let count = self.peers.slots().len() as u32;
-        for _ in 0..count.min(CHECKS_AT_ONCE) {
-            self.last_checked = Slot((self.last_checked.0 + 1) % count);
-            let peer = &self.peers[self.last_checked];
-            let is_holding_up = peer.state.is_waiting() || !peer.state.sends.is_empty();
-            if is_holding_up && peer.route == Route::Remote {
-                let slot = self.last_checked;
-                link.check_on(self, slot);
-            }
-        }
-    }
-
     #[cold]
     fn open(&mut self, slot: Slot) {
         let peer = &mut self.peers[slot];
@@ -168,12 +152,16 @@ impl<B: Buffer> Transfers<'_, B> {
     fn disconnect(&mut self, link: &mut impl Link, slot: Slot, cause: Cause) {
         let target = link.disconnect(slot);
         self.peers[slot].status = Status::Lost(cause);
-        let session = &mut self.peers[slot].state;
-        if let (PullTarget::Busy, Some(index)) = (target, session.pulls.first()) {
-            core::mem::forget(core::mem::take(&mut self.operations.all[index].buffer));
-        }
-        let Session { unconfirmed, waiting, replies, pulls, streams, sends, asking, answering, .. } = session;
-        self.answers.clear(answering, &mut self.regions, target);
+        let is_remote = self.peers[slot].route == Route::Remote;
+        let Session { unconfirmed, waiting, replies, pulls, streams, sends, asking, answering, .. } =
+            &mut self.peers[slot].state;
+        let buffer = pulls
+            .first()
+            .filter(|_| target == PullTarget::Busy)
+            .map(|index| Stray::Buffer(ManuallyDrop::new(core::mem::take(&mut self.operations.all[index].buffer))));
+        let region = self.answers.clear(answering, &mut self.regions, target).map(Stray::Region);
+        // Only a device ever says that it has let go.
+        buffer.into_iter().chain(region).filter(|_| is_remote).for_each(|stray| _ = self.strays.push(stray));
         let accesses = [&mut asking.unanswered, &mut asking.queued].map(core::mem::take);
         for list in [unconfirmed, waiting, replies, pulls, streams, sends] {
             while let Some(index) = list.pop(&mut self.operations.all) {

@@ -26,6 +26,8 @@ mod receive;
 mod rendezvous;
 mod send;
 mod store;
+mod strays;
+mod vigil;
 
 pub use access::{Page, Paging, Scope, Verb};
 pub use consume::Body;
@@ -35,7 +37,7 @@ pub(crate) use inject::{InPlace, Injected};
 pub(crate) use operation::Report;
 pub use probe::{Arrival, Claim};
 
-use crate::link::{Handler, Slot, Statistics, Ticket};
+use crate::link::{Handler, Slot, Statistics, Ticket, Wait};
 use crate::matching::Posted;
 use crate::memory::{Arena, FixedVec, Index, Links, List, WorkList};
 use crate::peers::Peers;
@@ -96,6 +98,7 @@ pub(crate) struct Session {
     directed: List,
     stored: List,
     turns: backlog::Turns,
+    noted_wait: Option<Wait>,
 }
 
 pub(crate) struct Transfers<'m, B> {
@@ -118,7 +121,9 @@ pub(crate) struct Transfers<'m, B> {
     pub regions: Regions<'m, B>,
     answers: access::Answers<'m>,
     pools: Pools,
-    last_checked: Slot,
+    /// When peers were last checked on, by the network link's clock.
+    checked_at: u64,
+    strays: strays::Strays<B>,
     /// How often a queue has written some of what it holds and left the rest.
     strides: u64,
     service: Service,
@@ -146,7 +151,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             answers: access::Answers::new(arena, limits.peers),
             store: pools.store(arena, limits.peers),
             pools,
-            last_checked: Slot(0),
+            checked_at: 0,
+            strays: strays::Strays::new(),
             strides: 0,
             service: Service::default(),
             defaults: SendOptions::default(),

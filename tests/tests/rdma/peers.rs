@@ -1,5 +1,6 @@
 //! Peers that are near, on another network, or in another process.
 
+use crate::harness::deaths;
 use crate::harness::pair::{Pair, Way};
 use crate::harness::process::{Child, Line, in_child};
 use crate::harness::traffic::*;
@@ -13,7 +14,26 @@ on_each_device!(
     two_processes_exchange_every_kind_of_message,
     a_peer_that_is_killed_in_long_transfers_fails_each_once,
     an_acknowledged_offer_waits_for_a_live_peer_and_fails_with_a_killed_one,
+    a_receive_outwaits_a_busy_peer,
 );
+
+/// UD has no evidence to give.
+mod each_wait_ends_with_a_kill {
+    use crate::harness::{deaths, rdma};
+
+    #[test]
+    #[ignore = "needs EFA or its double: tests/run efa"]
+    fn efa() {
+        deaths::be_the_victim(rdma::efa().builder);
+        let survivor = rdma::efa().open_with(|builder| builder.peer_timeout(std::time::Duration::MAX));
+        deaths::each_wait_ends_with_a_kill(survivor, &deaths::WAITS);
+    }
+}
+
+fn a_receive_outwaits_a_busy_peer(way: Way) {
+    let [waiter, busy] = [(); 2].map(|()| way.open_with(|builder| builder.peer_timeout(deaths::SHORT_TIMEOUT)));
+    deaths::a_receive_outwaits_a_busy_peer(waiter, busy);
+}
 
 fn a_peer_on_the_same_host_is_reached_by_shared_memory(way: Way) {
     let mut pair = Pair::new(Way::new(way.builder.clone().local(Local::Shm), Route::Local));

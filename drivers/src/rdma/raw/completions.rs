@@ -33,7 +33,7 @@ pub enum Outcome {
     Done,
     /// The peer had no receive posted.
     NotReady,
-    /// The peer's device has no such queue pair.
+    /// The peer's device has no such queue pair, or this one has given up on reaching it.
     Nobody,
     Failed,
 }
@@ -66,7 +66,7 @@ impl Completion<'_> {
         match self.0.status {
             IBV_WC_SUCCESS => Outcome::Done,
             IBV_WC_RNR_RETRY_EXC_ERR => Outcome::NotReady,
-            IBV_WC_REM_INV_RD_REQ_ERR => Outcome::Nobody,
+            IBV_WC_REM_INV_RD_REQ_ERR | IBV_WC_RESP_TIMEOUT_ERR => Outcome::Nobody,
             _ => Outcome::Failed,
         }
     }

@@ -189,7 +189,7 @@ impl<B: Buffer> Transfers<'_, B> {
             None => self
                 .write_injected(link, peer.slot, &request, bytes, options)
                 .map(|()| None)
-                .ok_or(Error::WouldBlock)?,
+                .ok_or_else(|| self.would_block(peer.slot))?,
         };
         if outcome == Some(Ok(())) {
             self.count_success(Counter::Write);

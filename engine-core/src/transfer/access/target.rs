@@ -47,14 +47,22 @@ impl<'m> Answers<'m> {
         self.answers[index].moved
     }
 
-    /// Frees what a peer that is gone has left. A region that a device may still be copying stays pinned for good.
-    pub fn clear<B: Buffer>(&mut self, answering: &mut Answering, regions: &mut Regions<B>, target: PullTarget) {
+    /// Frees what a peer that is gone has left. A region that a device may still be copying stays pinned, and is given.
+    pub fn clear<B: Buffer>(
+        &mut self,
+        answering: &mut Answering,
+        regions: &mut Regions<B>,
+        target: PullTarget,
+    ) -> Option<crate::RemoteKey> {
+        let mut stray = None;
         while let Some(index) = answering.filling.take().or_else(|| answering.ready.pop(&mut self.answers)) {
-            if self.answers[index].is_pinning && target == PullTarget::Free {
-                regions.unpin(self.answers[index].request.place.key);
+            match (self.answers[index].is_pinning.then_some(self.answers[index].request.place.key), target) {
+                (Some(key), PullTarget::Free) => regions.unpin(key),
+                (key, _) => stray = stray.or(key),
             }
             self.free(answering, index);
         }
+        stray
     }
 
     fn free(&mut self, answering: &mut Answering, index: Index) {

@@ -21,6 +21,7 @@ on_double!(
     new_memory_at_an_old_address_is_not_taken_for_the_old,
     a_copy_whose_peer_is_removed_gives_its_buffer_back,
     a_copy_that_outlasts_its_peer_keeps_its_memory,
+    what_such_a_copy_kept_is_freed_when_it_ends,
 );
 
 const LONG: usize = 2 * MIB + 5;
@@ -191,4 +192,30 @@ fn a_copy_that_outlasts_its_peer_keeps_its_memory() {
     until(|| (pair.poll(), count("pinned_bytes") + LONG as u64 <= pinned).1);
     assert_eq!(count("local_key_failures"), 0);
     pair.receiver().device_status().unwrap();
+}
+
+fn what_such_a_copy_kept_is_freed_when_it_ends() {
+    // The allocator maps a buffer this long by itself, and unmaps it when it is freed.
+    const LENGTH: usize = 40 * MIB;
+    let is_mapped = |address: usize| {
+        let bound = |text| usize::from_str_radix(text, 16).unwrap();
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let mut ranges = maps.lines().filter_map(|line| line.split(' ').next()?.split_once('-'));
+        ranges.any(|(start, end)| (bound(start)..bound(end)).contains(&address))
+    };
+    let mut pair = connected(Way { builder: efa().builder.linger(Duration::ZERO), ..efa() });
+    let (forth, back, room) = (pair.to_receiver, pair.to_sender, Buffer::zeroed(LENGTH));
+    let (address, key) = (room.as_ptr().addr(), pair.receiver().register(Buffer::zeroed(LONG), Rights::Write).unwrap());
+    pair.receiver().receive(Filter::any_tag(), room, Token(0)).unwrap();
+    configure("stall=1");
+    pair.sender().send(forth, Tag(0), Buffer::zeroed(LENGTH), Token(0)).unwrap();
+    pair.sender().write(forth, key.at(0), Buffer::zeroed(LONG), Token(1)).unwrap();
+    until(|| (pair.poll(), count("reads") > 1).1);
+    pair.receiver().remove(back).unwrap();
+    assert!(pair.received(0).buffer.is_empty());
+    settle(&mut pair);
+    assert!(is_mapped(address) && pair.receiver().deregister(key).is_err());
+    configure("stall=0");
+    until(|| (pair.poll(), !is_mapped(address)).1);
+    pair.receiver().deregister(key).unwrap();
 }

@@ -9,7 +9,7 @@ use flitwire_core::network::{Copier, CopyError, Device};
 use flitwire_drivers::rdma::{Options, Rdma, Transport, open_run};
 use flitwire_drivers::{Driver, Lease};
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{ConnectionId, Header, Kind};
+use flitwire_pkt::frame::{ConnectionId, Header, Kind, Reason};
 use flitwire_pkt::record::Exposure;
 use std::ptr::NonNull;
 use std::sync::{Arc, LazyLock};
@@ -18,6 +18,7 @@ use std::time::Instant;
 on_double!(
     a_stranger_is_named_and_a_ping_to_nobody_comes_back,
     address_handles_give_way_to_each_other,
+    resets_for_strangers_seldom_make_a_handle,
     peers_that_never_poll_leave_room_for_others,
     an_abandoned_exposure_is_revoked,
     an_abandoned_copy_leaves_its_target_alone,
@@ -63,10 +64,27 @@ fn a_stranger_is_named_and_a_ping_to_nobody_comes_back() {
     until(|| {
         assert!(send(&mut caller, gone, Kind::RECORDS) && send(&mut caller, gone, Kind::PING));
         for_ticks(1, || _ = poll(&mut caller));
-        caller.bounces(&mut |frame| bounced.push(frame.to_vec()));
+        caller.bounces(&mut |frame, _| bounced.push(frame.to_vec()));
         !bounced.is_empty()
     });
     assert_eq!(bounced, [frame(Kind::PING)]);
+}
+
+fn resets_for_strangers_seldom_make_a_handle() {
+    configure("unreachable=50");
+    let (mut device, start) = (open("efa_0"), Instant::now());
+    let mut answer = |host, reason: Reason| {
+        let (mut to, mut reset) = (device.locator(), frame(Kind::RESET));
+        (to.0[8], reset[Header::SIZE]) = (host, reason.0);
+        device.transmit(&to, &reset, 512);
+    };
+    (1..=100).for_each(|host| answer(host, Reason::UNKNOWN));
+    let attempts = count("address_failures");
+    // Each takes 50 ms, and is followed by a rest of a hundred times that.
+    assert!((1..=1 + start.elapsed().as_secs() / 5).contains(&attempts), "{attempts}");
+    // Only a caller that has proved the secret is told of a full table.
+    answer(200, Reason::FULL);
+    assert_eq!(count("address_failures"), attempts + 1);
 }
 
 fn address_handles_give_way_to_each_other() {

@@ -20,6 +20,7 @@ on_double!(
     the_same_on_a_device_that_never_retries,
     a_stall_is_reported_and_its_frames_are_left_alone,
     an_endpoint_closes_in_spite_of_a_stall,
+    a_send_that_waits_only_for_credit_times_out_in_a_stall,
     send_queues_that_the_device_stops_are_resumed,
     a_queue_pair_that_the_device_stops_is_retired,
 );
@@ -156,6 +157,16 @@ fn an_endpoint_closes_in_spite_of_a_stall() {
     let start = Instant::now();
     assert!(pair.endpoints.remove(0).close().is_err(), "it has not sent everything");
     assert!(start.elapsed() < PATIENCE / 2);
+}
+
+fn a_send_that_waits_only_for_credit_times_out_in_a_stall() {
+    let builder = efa().builder.peer_timeout(Duration::from_secs(1));
+    let mut pair = connected(Way { builder, ..efa() }.limited());
+    for_ticks(10, || while (pair.poll(), pair.try_inject(Tag(0), &[])).1 {});
+    pair.send(Tag(0), 8, 0);
+    configure("stall=1");
+    let peer = pair.to_receiver;
+    crate::harness::deaths::assert_ends(pair.sender(), peer, flitwire::Cause::Silent);
 }
 
 fn send_queues_that_the_device_stops_are_resumed() {

@@ -1,0 +1,90 @@
+//! Finding out that a peer has gone: asking it, reading what bounces, and counting how long it has not answered.
+//!
+//! A peer that does not answer may only be busy. So its silence counts only while it owes an acknowledgement or a
+//! greeting, or while there is a reason to think that no question can reach it.
+
+use super::connection::Phase;
+use super::{Bounce, CHECK_EVERY, Connections, Device, Nanos};
+use crate::Cause;
+use crate::link::{Handler, Slot, Wait};
+use flitwire_pkt::frame::{Callsign, Header, Kind};
+use flitwire_pkt::handshake::Greeting;
+use zerocopy::FromBytes;
+
+/// How long a report that a host is unreachable stands. Linux tries for 3 s to find a neighbour before each report.
+const UNREACHABLE_FOR: Nanos = 5_000_000_000;
+
+/// A run of questions with no answer.
+#[derive(Clone, Copy)]
+pub(super) struct Silence {
+    total: Nanos,
+    asked_at: Nanos,
+}
+
+impl Connections<'_> {
+    /// Notes that a peer has been asked again, after a wait that was meant to be `patience`. Any more than that was
+    /// time in which this side did not poll.
+    pub(super) fn count_silence(&mut self, handler: &mut impl Handler, slot: Slot, patience: Nanos, now: Nanos) {
+        let Some(connection) = self.get(slot) else { return };
+        let total = connection.silence.map_or(0, |before| before.total + patience.min(now - before.asked_at));
+        connection.silence = Some(Silence { total, asked_at: now });
+        if total >= self.options.peer_timeout {
+            self.lose(handler, slot, Cause::Silent);
+        }
+    }
+
+    /// Asks a peer that the engine is waiting for, unless a timer is doing that. A reset or a bounce may come of it.
+    pub(super) fn check_on(
+        &mut self,
+        handler: &mut impl Handler,
+        device: &mut impl Device,
+        (slot, wait): (Slot, Wait),
+        now: Nanos,
+    ) {
+        let has_evidence = self.capabilities.bounces;
+        let Some(connection) = self.get(slot) else { return };
+        let is_owed = match &connection.phase {
+            Phase::Open(open) if !open.sender.outbox.frames.is_empty() => return,
+            Phase::Open(open) => {
+                open.ping(connection.callsign(), &connection.locator).send(device);
+                wait == Wait::Transfer && !has_evidence
+            }
+            Phase::Greeting { repeat_at, .. } => {
+                if repeat_at.is_none() {
+                    connection.hello().send(device);
+                }
+                wait == Wait::Transfer
+            }
+        };
+        if is_owed || now < connection.unreachable_until || !device.is_working() {
+            self.count_silence(handler, slot, CHECK_EVERY, now);
+        } else {
+            connection.silence = None;
+        }
+    }
+
+    /// One of this side's frames has come back. Only a ping or a greeting counts: it holds this side's callsign, which
+    /// nobody who has not seen the traffic can know.
+    #[cold]
+    pub(super) fn on_bounce(
+        &mut self,
+        handler: &mut impl Handler,
+        frame: &[u8],
+        why: Bounce,
+        now: Nanos,
+    ) -> Option<()> {
+        let (header, body, _) = Header::split(frame)?;
+        let callsign = match header.kind {
+            Kind::PING => Callsign::from_bytes(body)?,
+            Kind::HELLO => Greeting::read_from_bytes(body).ok()?.proposal.callsign(),
+            _ => return None,
+        };
+        let slot = Slot(callsign.id.slot());
+        let connection = self.get(slot).filter(|connection| connection.callsign() == callsign)?;
+        match why {
+            Bounce::Nobody => self.lose(handler, slot, Cause::Gone),
+            Bounce::Unreachable => connection.unreachable_until = now + UNREACHABLE_FOR,
+        }
+        Some(())
+    }
+}
