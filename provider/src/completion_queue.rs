@@ -143,7 +143,7 @@ impl CompletionQueue {
                     let outcome = source.context.enter(
                         #[inline(always)]
                         |state| {
-                            state.poll();
+                            state.poll_inline();
                             if backlog.0.is_empty()
                                 && let Err(trouble) = state.take_reports(source.queue, sink)
                             {

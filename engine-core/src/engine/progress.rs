@@ -125,8 +125,21 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
 
     /// Hands over every operation that has ended, oldest first.
     #[inline(always)]
-    pub fn take_completions(&mut self, take: impl FnMut(Completion<B>)) {
-        self.transfers.take_completions(take);
+    pub fn take_completions(&mut self, mut take: impl FnMut(Completion<B>)) {
+        self.take_completions_while(
+            None,
+            #[inline(always)]
+            |completion| {
+                take(completion);
+                true
+            },
+        );
+    }
+
+    /// The same for one queue, or with `None` both, and only for as long as `take` gives true.
+    #[inline(always)]
+    pub fn take_completions_while(&mut self, queue: Option<Queue>, take: impl FnMut(Completion<B>) -> bool) {
+        self.transfers.take_completions(queue, take);
     }
 
     /// The oldest in one queue. Those that it passes over stay for a read of the other.

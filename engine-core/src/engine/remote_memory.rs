@@ -46,20 +46,39 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         token: Token,
     ) -> Result<(), Refused<B>> {
         let scope = scope.into();
-        let outcome = match (scope, self.is_express(peer, Route::Local), &mut self.links.local) {
+        let Err(buffer) = self.access_locally(peer, verb, scope, buffer, token) else { return Ok(()) };
+        let is_silent = self.transfers.defaults.is_silent && !verb.fetches();
+        self.access_generally(peer, verb, scope, buffer, token, SendOptions { is_silent, ..SendOptions::default() })
+    }
+
+    /// [`access`](Self::access), with options in place of the defaults.
+    #[inline]
+    pub fn access_with(
+        &mut self,
+        peer: PeerId,
+        verb: Verb,
+        scope: Scope,
+        buffer: B,
+        token: Token,
+        options: SendOptions,
+    ) -> Result<(), Refused<B>> {
+        let is_plain = options == SendOptions::default();
+        let outcome = if is_plain { self.access_locally(peer, verb, scope, buffer, token) } else { Err(buffer) };
+        outcome.or_else(|buffer| self.access_generally(peer, verb, scope, buffer, token, options))
+    }
+
+    #[inline(always)]
+    fn access_locally(&mut self, peer: PeerId, verb: Verb, scope: Scope, buffer: B, token: Token) -> Result<(), B> {
+        match (scope, self.is_express(peer, Route::Local), &mut self.links.local) {
             (Scope::At(place), true, Some(local)) => {
                 self.transfers.access_express(local, peer, (verb, place), buffer, token)
             }
             _ => Err(buffer),
-        };
-        let Err(buffer) = outcome else { return Ok(()) };
-        let is_silent = self.transfers.defaults.is_silent && !verb.fetches();
-        self.access_with(peer, verb, scope, buffer, token, SendOptions { is_silent, ..SendOptions::default() })
+        }
     }
 
-    /// [`access`](Self::access), with options in place of the defaults.
     #[inline(never)]
-    pub fn access_with(
+    fn access_generally(
         &mut self,
         peer: PeerId,
         verb: Verb,

@@ -13,7 +13,7 @@ use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{Buffer, Completion, Count, Counter, Direction, Filter, Label, Level, PeerId, Tag, Token};
+use crate::{Buffer, Completion, Count, Counter, Direction, Filter, Label, Level, PeerId, Queue, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 struct Receive<B> {
@@ -51,13 +51,25 @@ impl<B> Success<B> {
     }
 
     #[inline(always)]
-    fn into_completion(self) -> Completion<B> {
+    fn direction(&self) -> Direction {
         use Direction::*;
+        match (self.summary >> 1) % 8 {
+            0 => Send,
+            1 => Receive,
+            2 => Read,
+            3 => Write,
+            _ => Atomic,
+        }
+    }
+
+    #[inline(always)]
+    fn into_completion(self) -> Completion<B> {
+        let direction = self.direction();
         let Self { buffer, token, tag, peer, data, summary } = self;
         Completion {
             token,
             buffer,
-            direction: [Send, Receive, Read, Write, Atomic, RemoteWrite, Send, Send][(summary >> 1) as usize % 8],
+            direction,
             peer: PeerId::from_bits(peer),
             label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
             data: (summary & Self::HAS_DATA != 0).then_some(data),
@@ -87,6 +99,14 @@ impl<B> Express<B> {
         self.successes.pop().map(Success::into_completion)
     }
 
+    /// The same, unless it is in the other queue.
+    #[inline(always)]
+    pub fn next_completion_if_in(&mut self, queue: Option<Queue>) -> Option<Completion<B>> {
+        let is_wanted = |success: &Success<B>| queue.is_none_or(|queue| success.direction().queue() == queue);
+        self.successes.pop_if(is_wanted).map(Success::into_completion)
+    }
+
+    #[inline]
     pub fn has_completion(&self) -> bool {
         let (popped, pushed) = self.successes.totals();
         popped != pushed

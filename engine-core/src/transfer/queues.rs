@@ -16,17 +16,28 @@ impl<B: Buffer> Transfers<'_, B> {
         self.operations.next_completion()
     }
 
-    /// Takes every completion. The express ones have a loop of their own, which checks nothing else.
+    /// Takes the completions of one queue, or of both, for as long as `take` gives true. The express ones have a loop of
+    /// their own, which checks little else.
     #[inline(always)]
-    pub fn take_completions(&mut self, mut take: impl FnMut(Completion<B>)) {
+    pub fn take_completions(&mut self, queue: Option<Queue>, mut take: impl FnMut(Completion<B>) -> bool) {
         if !self.operations.has_set_aside() {
-            while let Some(completion) = self.express.next_completion() {
+            while let Some(completion) = self.express.next_completion_if_in(queue) {
                 self.operations.room += 1;
-                take(completion);
+                if !take(completion) {
+                    return;
+                }
             }
         }
-        if self.operations.has_completion() {
-            core::iter::from_fn(|| self.next_completion()).for_each(take);
+        if self.operations.has_completion() || queue.is_some() && self.express.has_completion() {
+            while self.next_completion_anyhow(queue).is_some_and(&mut take) {}
+        }
+    }
+
+    #[inline(never)]
+    fn next_completion_anyhow(&mut self, queue: Option<Queue>) -> Option<Completion<B>> {
+        match queue {
+            Some(queue) => self.next_completion_in(queue),
+            None => self.next_completion(),
         }
     }
 

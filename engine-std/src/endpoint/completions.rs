@@ -58,6 +58,14 @@ impl Endpoint {
         }
     }
 
+    /// Hands those to `take`, oldest first, for as long as it gives true. It is quicker than asking for each.
+    #[inline(always)]
+    pub fn take_completions_while(&mut self, queue: Option<Queue>, take: impl FnMut(Completion) -> bool) {
+        if let Ok(engine) = self.engine.own() {
+            engine.take_completions_while(queue, take);
+        }
+    }
+
     /// Has peers' writes with data wait, for a caller that moves their completions to a queue of its own.
     pub(crate) fn hold_notices(&mut self, is_held: bool) {
         if let Ok(engine) = self.engine.own() {

@@ -131,6 +131,7 @@ impl Endpoint {
 
     /// A read, a write or an atomic, with options in place of the endpoint's defaults. A write with
     /// [`data`](SendOptions::data) gives the peer a completion once all its bytes have landed.
+    #[inline]
     pub fn access_with(
         &mut self,
         peer: PeerId,

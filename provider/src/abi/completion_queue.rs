@@ -73,8 +73,8 @@ impl Sink for Entries {
 
 /// # Safety
 /// This and all below: the pointers keep the [contract](super).
-#[inline(never)]
-unsafe fn read_into(
+#[inline(always)]
+unsafe fn read_inline(
     queue: &CompletionQueue,
     entries: *mut c_void,
     count: usize,
@@ -90,6 +90,18 @@ unsafe fn read_into(
         0 => Err(errno),
         read => Ok(read),
     }
+}
+
+/// The copy of that for all but the plain read.
+#[inline(never)]
+unsafe fn read_into(
+    queue: &CompletionQueue,
+    entries: *mut c_void,
+    count: usize,
+    sources: *mut fi_addr_t,
+) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { read_inline(queue, entries, count, sources) }
 }
 
 unsafe fn wait_for(
@@ -176,7 +188,7 @@ entries! {
     }
 
     fn read(queue: *mut fid_cq, entries: *mut c_void, count: usize) -> isize {
-        read_into(object::own::<Shared>(queue), entries, count, ptr::null_mut())
+        read_inline(object::own::<Shared>(queue), entries, count, ptr::null_mut())
     }
 
     fn read_from(queue: *mut fid_cq, entries: *mut c_void, count: usize, sources: *mut fi_addr_t) -> isize {

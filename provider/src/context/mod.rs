@@ -116,15 +116,16 @@ impl Context {
         self.state.with(
             #[inline(always)]
             |slot| {
-                let Some(state) = slot else { return Err(closed()) };
-                let outcome = panic::catch_unwind(AssertUnwindSafe(
-                    #[inline(always)]
-                    || {
+                let guard = AbandonOnPanic(slot);
+                let outcome = match guard.0 {
+                    Some(state) => {
                         self.mailbox.deliver(state);
                         work(state)
-                    },
-                ));
-                outcome.unwrap_or_else(|_| Err(abandon(slot)))
+                    }
+                    None => Err(closed()),
+                };
+                std::mem::forget(guard);
+                outcome
             },
         )
     }
@@ -183,10 +184,15 @@ fn closed() -> Errno {
 }
 
 /// An engine that has panicked cannot be trusted. Closing it tells its peers, so that they do not wait for it.
-#[cold]
-fn abandon(slot: &mut Option<State>) -> Errno {
-    _ = panic::catch_unwind(AssertUnwindSafe(|| slot.take().map(|mut state| state.sleepers.wake())));
-    Errno(FI_EOTHER)
+struct AbandonOnPanic<'a>(&'a mut Option<State>);
+
+impl Drop for AbandonOnPanic<'_> {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        // A second panic that left this call would abort the process.
+        _ = panic::catch_unwind(AssertUnwindSafe(|| self.0.take().map(|mut state| state.sleepers.wake())));
+    }
 }
 
 impl State {
@@ -207,12 +213,15 @@ impl State {
 
     #[inline(never)]
     pub fn poll(&mut self) {
+        self.poll_inline();
+    }
+
+    #[inline(always)]
+    pub fn poll_inline(&mut self) {
         self.is_attended = true;
         self.endpoint.progress();
-        for queue in [Queue::Send, Queue::Receive] {
-            if !self.side(queue).has_queue {
-                self.discard_completions(queue);
-            }
+        if !self.sides.iter().fold(true, |all, side| all & side.has_queue) {
+            self.discard_completions();
         }
     }
 
@@ -234,8 +243,10 @@ impl State {
 
     /// They have been counted, and with no queue to be read from they would fill the engine's table.
     #[inline(never)]
-    fn discard_completions(&mut self, queue: Queue) {
-        while self.endpoint.next_completion(Some(queue)).is_some() {}
+    fn discard_completions(&mut self) {
+        for queue in [Queue::Send, Queue::Receive] {
+            while !self.side(queue).has_queue && self.endpoint.next_completion(Some(queue)).is_some() {}
+        }
     }
 
     #[cold]

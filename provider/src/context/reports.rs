@@ -119,6 +119,15 @@ fn report(token: Token, direction: Direction, label: Label, data: Option<u64>, l
     Report { token, flags, length, start: 0, data: data.unwrap_or(0), tag, source: FI_ADDR_NOTAVAIL }
 }
 
+/// A completion whose entry needs more than the engine has said.
+struct Unusual {
+    report: Report,
+    loan: Result<Loan, Buffer>,
+    peer: PeerId,
+    has_more: bool,
+    result: Result<(), Failure>,
+}
+
 /// The first part of a vector has its mark. Any other buffer is a copy, or is empty.
 fn first_loan(buffer: Buffer) -> Result<Loan, Buffer> {
     let parts = buffer.into_layout().map_or_else(Buffer::into_parts, |staged: Staged| staged.results.into_parts());
@@ -130,31 +139,37 @@ impl State {
     #[inline(always)]
     pub fn take_reports(&mut self, queue: Option<Queue>, sink: &mut impl Sink) -> Result<(), Box<Trouble>> {
         let needs_sources = self.caps & if sink.wants_sources() { FI_SOURCE } else { FI_SOURCE_ERR } != 0;
-        while sink.has_room()
-            && let Some(completion) = self.endpoint.next_completion(queue)
-        {
-            let Completion { token, buffer, direction, peer, label, data, length, has_more, result, .. } = completion;
-            let report = report(token, direction, label, data, length);
-            match buffer.into_loan() {
-                Ok(Loan { bytes, mark }) if mark == Mark::Plain as u8 && result.is_ok() && !needs_sources => {
-                    sink.push(&Report { start: bytes.addr().get(), ..report });
-                }
-                loan => self.amend(report, loan, peer, has_more, result)?.iter().for_each(|report| sink.push(report)),
+        while sink.has_room() {
+            let mut unusual = None;
+            self.endpoint.take_completions_while(
+                queue,
+                #[inline(always)]
+                |Completion { token, buffer, direction, peer, label, data, length, has_more, result, .. }| {
+                    let report = report(token, direction, label, data, length);
+                    match buffer.into_loan() {
+                        Ok(Loan { bytes, mark }) if mark == Mark::Plain as u8 && result.is_ok() && !needs_sources => {
+                            sink.push(&Report { start: bytes.addr().get(), ..report });
+                            sink.has_room()
+                        }
+                        loan => {
+                            unusual = Some(Unusual { report, loan, peer, has_more, result });
+                            false
+                        }
+                    }
+                },
+            );
+            let Some(unusual) = unusual else { break };
+            if let Some(report) = self.amend(unusual)? {
+                sink.push(&report);
             }
         }
         Ok(())
     }
 
-    /// All that is unusual about a completion; `None` if it is not wanted.
+    /// `None` if it is not wanted.
     #[inline(never)]
-    fn amend(
-        &mut self,
-        mut report: Report,
-        loan: Result<Loan, Buffer>,
-        peer: PeerId,
-        has_more: bool,
-        result: Result<(), Failure>,
-    ) -> Result<Option<Report>, Box<Trouble>> {
+    fn amend(&mut self, unusual: Unusual) -> Result<Option<Report>, Box<Trouble>> {
+        let Unusual { mut report, loan, peer, has_more, result } = unusual;
         let loan = loan.or_else(first_loan).ok();
         let mark = loan.map_or(Mark::Plain, |loan| Mark::ALL[usize::from(loan.mark)]);
         report.start = loan.map_or(0, |loan| loan.bytes.addr().get());

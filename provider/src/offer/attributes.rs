@@ -47,6 +47,11 @@ fn at_least(asked: usize, most: usize, lack: Lack) -> Result<usize, Lack> {
     require(asked <= most, lack).map(|()| most)
 }
 
+/// As other providers do, it offers a few and grants more. Programs size their arrays and their tests by what it says.
+fn parts(asked: usize) -> Result<usize, Lack> {
+    require(asked <= MOST_PARTS, "vector length").map(|()| asked.max(4))
+}
+
 fn or<T: Default + PartialEq>(asked: T, default: T) -> T {
     if asked == T::default() { default } else { asked }
 }
@@ -116,7 +121,7 @@ impl Attributes {
             op_flags: asked.op_flags,
             inject_size: at_least(asked.inject_size, Endpoint::INJECT_LIMIT.min(longest), "inject size")?,
             size: at_least(asked.size, depth, "transmit size")?,
-            iov_limit: at_least(asked.iov_limit, MOST_PARTS, "vector length")?,
+            iov_limit: parts(asked.iov_limit)?,
             rma_iov_limit: at_least(asked.rma_iov_limit, usize::from(kind == FI_EP_RDM), "remote vector length")?,
             ..Default::default()
         })
@@ -128,7 +133,7 @@ impl Attributes {
         Ok(fi_rx_attr {
             op_flags: asked.op_flags,
             size: at_least(asked.size, depth, "receive size")?,
-            iov_limit: at_least(asked.iov_limit, MOST_PARTS, "vector length")?,
+            iov_limit: parts(asked.iov_limit)?,
             ..Default::default()
         })
     }
