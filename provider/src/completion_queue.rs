@@ -61,8 +61,8 @@ impl Sink for UpTo<'_> {
 }
 
 impl Backlog {
-    /// Moves entries to `sink`, up to any error.
-    #[inline(never)]
+    /// Moves entries to `sink`, up to any error. A call would keep the sink out of registers.
+    #[inline(always)]
     fn drain_into(&mut self, sink: &mut impl Sink) {
         while let (true, Some(Ok(report))) = (sink.has_room(), self.0.front()) {
             sink.push(report);

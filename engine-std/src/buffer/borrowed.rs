@@ -29,6 +29,12 @@ impl Buffer {
         Self { start: bytes.cast(), len: bytes.len(), owner: Owner::Caller(mark).pack() }
     }
 
+    /// Whether it is borrowed, and has this mark.
+    #[inline(always)]
+    pub fn is_borrowed_with(&self, mark: u8) -> bool {
+        self.owner == Owner::Caller(mark).pack()
+    }
+
     /// Gives back what [`borrowed`](Self::borrowed) was given, or else this buffer.
     #[inline(always)]
     pub fn into_loan(self) -> Result<Loan, Self> {

@@ -28,6 +28,10 @@ static FUNCTIONS: fi_ops_cq = fi_ops_cq {
     strerror: Some(describe_error),
 };
 
+const TAGGED_WORDS: usize = size_of::<fi_cq_tagged_entry>() / size_of::<u64>();
+
+static TAGGED_FUNCTIONS: fi_ops_cq = fi_ops_cq { read: Some(read_tagged), ..FUNCTIONS };
+
 /// The program's array of entries. Every format is the start of the tagged one.
 struct Entries {
     next: *mut u64,
@@ -76,6 +80,7 @@ impl Sink for Entries {
 #[inline(always)]
 unsafe fn read_inline(
     queue: &CompletionQueue,
+    words: usize,
     entries: *mut c_void,
     count: usize,
     sources: *mut fi_addr_t,
@@ -83,7 +88,7 @@ unsafe fn read_inline(
     if entries.is_null() && count > 0 {
         return Err(invalid("the array of entries is null"));
     }
-    let mut sink = Entries { next: entries.cast(), words: queue.words, room: count, sources };
+    let mut sink = Entries { next: entries.cast(), words, room: count, sources };
     let errno = queue.read(&mut sink);
     match count - sink.room {
         0 if count == 0 && errno == AGAIN => queue.peek().map(|()| 0),
@@ -92,7 +97,7 @@ unsafe fn read_inline(
     }
 }
 
-/// The copy of that for all but the plain read.
+/// The copy of that for all but a plain read of tagged entries, which is how MPI polls.
 #[inline(never)]
 unsafe fn read_into(
     queue: &CompletionQueue,
@@ -101,7 +106,7 @@ unsafe fn read_into(
     sources: *mut fi_addr_t,
 ) -> Result<usize> {
     // SAFETY: the caller's promise.
-    unsafe { read_inline(queue, entries, count, sources) }
+    unsafe { read_inline(queue, queue.words, entries, count, sources) }
 }
 
 unsafe fn wait_for(
@@ -180,7 +185,8 @@ entries! {
         if (*attributes).format == FI_CQ_FORMAT_UNSPEC {
             (*attributes).format = FI_CQ_FORMAT_CONTEXT;
         }
-        object::publish(Arc::new(queue), (FI_CLASS_CQ, context), place, |fid| fid_cq { fid, ops: table(&FUNCTIONS) })
+        let ops = table(if queue.words == TAGGED_WORDS { &TAGGED_FUNCTIONS } else { &FUNCTIONS });
+        object::publish(Arc::new(queue), (FI_CLASS_CQ, context), place, |fid| fid_cq { fid, ops })
     }
 
     fn control(queue: *mut fid, command: c_int, argument: *mut c_void) -> c_int {
@@ -188,7 +194,11 @@ entries! {
     }
 
     fn read(queue: *mut fid_cq, entries: *mut c_void, count: usize) -> isize {
-        read_inline(object::own::<Shared>(queue), entries, count, ptr::null_mut())
+        read_into(object::own::<Shared>(queue), entries, count, ptr::null_mut())
+    }
+
+    fn read_tagged(queue: *mut fid_cq, entries: *mut c_void, count: usize) -> isize {
+        read_inline(object::own::<Shared>(queue), TAGGED_WORDS, entries, count, ptr::null_mut())
     }
 
     fn read_from(queue: *mut fid_cq, entries: *mut c_void, count: usize, sources: *mut fi_addr_t) -> isize {

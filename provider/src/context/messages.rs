@@ -132,7 +132,13 @@ impl State {
     pub fn receive(&mut self, incoming: Incoming, buffer: impl FnOnce(Mark) -> Result<Buffer>) -> Result {
         let (flags, filter) = (self.flags(Queue::Receive, incoming.flags)?, self.filter(incoming)?);
         if flags & (FI_COMPLETION | FI_MULTI_RECV | UNSUPPORTED) != FI_COMPLETION {
-            return self.receive_unusually(filter, flags, buffer(Mark::of_receive(flags))?, incoming.token);
+            // A copy for the call, or the filter would be on the stack for the usual case too.
+            return self.receive_unusually(
+                std::hint::black_box(filter),
+                flags,
+                buffer(Mark::of_receive(flags))?,
+                incoming.token,
+            );
         }
         Ok(self.endpoint.receive(filter, buffer(Mark::Plain)?, incoming.token)?)
     }

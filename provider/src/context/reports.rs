@@ -108,21 +108,23 @@ pub trait Sink {
 fn report(token: Token, direction: Direction, label: Label, data: Option<u64>, length: usize) -> Report {
     let (kind, tag) = if let Label::Tagged(Tag(tag)) = label { (FI_TAGGED, tag) } else { (FI_MSG, 0) };
     let with_data = if data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
-    let flags = match direction {
-        Direction::Send => FI_SEND | kind,
-        Direction::Receive => FI_RECV | kind | with_data,
-        Direction::Read => FI_RMA | FI_READ,
-        Direction::Write => FI_RMA | FI_WRITE,
-        Direction::Atomic => FI_ATOMIC | FI_WRITE,
-        Direction::RemoteWrite => FI_RMA | FI_REMOTE_WRITE | with_data,
+    // Those that it always has, and those that it may. As constants they come from a table, with no branch.
+    let (always, possible) = match direction {
+        Direction::Send => (FI_SEND, FI_MSG | FI_TAGGED),
+        Direction::Receive => (FI_RECV, FI_MSG | FI_TAGGED | FI_REMOTE_CQ_DATA),
+        Direction::Read => (FI_RMA | FI_READ, 0),
+        Direction::Write => (FI_RMA | FI_WRITE, 0),
+        Direction::Atomic => (FI_ATOMIC | FI_WRITE, 0),
+        Direction::RemoteWrite => (FI_RMA | FI_REMOTE_WRITE, FI_REMOTE_CQ_DATA),
     };
+    let flags = always | (kind | with_data) & possible;
     Report { token, flags, length, start: 0, data: data.unwrap_or(0), tag, source: FI_ADDR_NOTAVAIL }
 }
 
 /// A completion whose entry needs more than the engine has said.
 struct Unusual {
     report: Report,
-    loan: Result<Loan, Buffer>,
+    buffer: Buffer,
     peer: PeerId,
     has_more: bool,
     result: Result<(), Failure>,
@@ -146,16 +148,14 @@ impl State {
                 #[inline(always)]
                 |Completion { token, buffer, direction, peer, label, data, length, has_more, result, .. }| {
                     let report = report(token, direction, label, data, length);
-                    match buffer.into_loan() {
-                        Ok(Loan { bytes, mark }) if mark == Mark::Plain as u8 && result.is_ok() && !needs_sources => {
-                            sink.push(&Report { start: bytes.addr().get(), ..report });
-                            sink.has_room()
-                        }
-                        loan => {
-                            unusual = Some(Unusual { report, loan, peer, has_more, result });
-                            false
-                        }
+                    if !(buffer.is_borrowed_with(Mark::Plain as u8) && result.is_ok()) || needs_sources {
+                        unusual = Some(Unusual { report, buffer, peer, has_more, result });
+                        return false;
                     }
+                    sink.push(&Report { start: buffer.as_ptr().addr(), ..report });
+                    // There is nothing to free.
+                    std::mem::forget(buffer);
+                    sink.has_room()
                 },
             );
             let Some(unusual) = unusual else { break };
@@ -169,8 +169,8 @@ impl State {
     /// `None` if it is not wanted.
     #[inline(never)]
     fn amend(&mut self, unusual: Unusual) -> Result<Option<Report>, Box<Trouble>> {
-        let Unusual { mut report, loan, peer, has_more, result } = unusual;
-        let loan = loan.or_else(first_loan).ok();
+        let Unusual { mut report, buffer, peer, has_more, result } = unusual;
+        let loan = buffer.into_loan().or_else(first_loan).ok();
         let mark = loan.map_or(Mark::Plain, |loan| Mark::ALL[usize::from(loan.mark)]);
         report.start = loan.map_or(0, |loan| loan.bytes.addr().get());
         match mark {
