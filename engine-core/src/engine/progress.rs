@@ -149,6 +149,7 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     }
 
     /// Whether a completion is waiting to be taken.
+    #[inline(always)]
     pub fn has_completion(&self) -> bool {
         self.transfers.has_completion()
     }

@@ -68,6 +68,7 @@ impl<B: Buffer> Transfers<'_, B> {
         self.operations.holds_notices = is_held;
     }
 
+    #[inline(always)]
     pub fn has_completion(&self) -> bool {
         self.express.has_completion() || self.operations.has_completion()
     }

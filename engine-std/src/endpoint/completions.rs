@@ -58,6 +58,12 @@ impl Endpoint {
         }
     }
 
+    /// Whether any is waiting.
+    #[inline(always)]
+    pub fn has_completion(&self) -> bool {
+        self.engine.has_completion()
+    }
+
     /// Hands those to `take`, oldest first, for as long as it gives true. It is quicker than asking for each.
     #[inline(always)]
     pub fn take_completions_while(&mut self, queue: Option<Queue>, take: impl FnMut(Completion) -> bool) {
