@@ -5,7 +5,7 @@ use super::memory::{self, buffer, vector};
 use crate::context::{Incoming, Mark, Outgoing};
 use crate::endpoint::Port;
 use crate::errno::{Result, refusal};
-use flitwire::{Buffer, Filter, Label, Queue, Tag};
+use flitwire::{Buffer, Label, Queue, Tag};
 use flitwire_fabric_sys::*;
 
 pub(super) static UNTAGGED: fi_ops_msg = fi_ops_msg {
@@ -34,15 +34,10 @@ pub(super) static TAGGED: fi_ops_tagged = fi_ops_tagged {
     injectdata: Some(tinjectdata),
 };
 
-#[inline(always)]
-fn tagged(tag: u64, ignored: u64) -> Filter {
-    Filter::tag(Tag(tag)).ignoring(ignored)
-}
-
 impl Port {
     #[inline(always)]
-    fn incoming(&self, from: fi_addr_t, filter: Filter, context: Pointer) -> Incoming {
-        Incoming { from, filter, flags: self.flags(Queue::Receive), token: token(context) }
+    fn incoming(&self, from: fi_addr_t, label: Label, ignored: u64, context: Pointer) -> Incoming {
+        Incoming { from, label, ignored, flags: self.flags(Queue::Receive), token: token(context) }
     }
 
     #[inline(always)]
@@ -81,19 +76,19 @@ impl Port {
 
 entries! {
     fn recv(ep: Endpoint, start: Pointer, length: usize, _: Pointer, from: fi_addr_t, context: Pointer) -> isize {
-        port(ep).receive(port(ep).incoming(from, Filter::untagged(), context), |mark| buffer(start, length, mark))
+        port(ep).receive(port(ep).incoming(from, Label::Untagged, 0, context), |mark| buffer(start, length, mark))
     }
 
     fn trecv(ep: Endpoint, start: Pointer, length: usize, _: Pointer, from: fi_addr_t, tag: u64, ignored: u64, context: Pointer) -> isize {
-        port(ep).receive(port(ep).incoming(from, tagged(tag, ignored), context), |mark| buffer(start, length, mark))
+        port(ep).receive(port(ep).incoming(from, Tag(tag).into(), ignored, context), |mark| buffer(start, length, mark))
     }
 
     fn recvv(ep: Endpoint, parts: *const iovec, _: Descriptors, count: usize, from: fi_addr_t, context: Pointer) -> isize {
-        port(ep).receive(port(ep).incoming(from, Filter::untagged(), context), |mark| vector(parts, count, mark))
+        port(ep).receive(port(ep).incoming(from, Label::Untagged, 0, context), |mark| vector(parts, count, mark))
     }
 
     fn trecvv(ep: Endpoint, parts: *const iovec, _: Descriptors, count: usize, from: fi_addr_t, tag: u64, ignored: u64, context: Pointer) -> isize {
-        port(ep).receive(port(ep).incoming(from, tagged(tag, ignored), context), |mark| vector(parts, count, mark))
+        port(ep).receive(port(ep).incoming(from, Tag(tag).into(), ignored, context), |mark| vector(parts, count, mark))
     }
 
     fn recvmsg(ep: Endpoint, message: *const fi_msg, flags: u64) -> isize {
@@ -101,14 +96,14 @@ entries! {
             return Err(refusal(FI_EBADFLAGS, "only a tagged message can be peeked at, claimed or discarded"));
         }
         let &fi_msg { msg_iov, iov_count, addr, context, .. } = memory::given(message)?;
-        let incoming = Incoming { from: addr, filter: Filter::untagged(), flags, token: token(context) };
+        let incoming = Incoming { from: addr, label: Label::Untagged, ignored: 0, flags, token: token(context) };
         port(ep).receive(incoming, |mark| vector(msg_iov, iov_count, mark))
     }
 
     fn trecvmsg(ep: Endpoint, message: *const fi_msg_tagged, flags: u64) -> isize {
         let &fi_msg_tagged { msg_iov, iov_count, addr, tag, ignore, context, .. } = memory::given(message)?;
         let (port, buffer) = (port(ep), |mark| vector(msg_iov, iov_count, mark));
-        let incoming = Incoming { from: addr, filter: tagged(tag, ignore), flags, token: token(context) };
+        let incoming = Incoming { from: addr, label: Tag(tag).into(), ignored: ignore, flags, token: token(context) };
         match flags & (FI_PEEK | FI_CLAIM | FI_DISCARD) {
             0 => port.receive(incoming, buffer),
             FI_CLAIM => port.context.start(|state| state.receive_claimed(incoming, buffer)),

@@ -25,7 +25,9 @@ pub struct Outgoing {
 #[derive(Clone, Copy)]
 pub struct Incoming {
     pub from: fi_addr_t,
-    pub filter: Filter,
+    pub label: Label,
+    /// The bits of the tag that need not match.
+    pub ignored: u64,
     pub flags: u64,
     pub token: Token,
 }
@@ -121,31 +123,34 @@ impl State {
 
     #[inline(always)]
     fn filter(&mut self, incoming: Incoming) -> Result<Filter> {
+        let filter = match incoming.label {
+            Label::Tagged(tag) => Filter::tag(tag).ignoring(incoming.ignored),
+            Label::Untagged => Filter::untagged(),
+        };
         if incoming.from == FI_ADDR_UNSPEC || self.caps & FI_DIRECTED_RECV == 0 {
-            return Ok(incoming.filter);
+            return Ok(filter);
         }
-        Ok(incoming.filter.from(self.peers.id(&mut self.endpoint, incoming.from)?))
+        Ok(filter.from(self.peers.id(&mut self.endpoint, incoming.from)?))
     }
 
     /// `buffer` makes the receive's, with the mark that its completions will need.
     #[inline(always)]
     pub fn receive(&mut self, incoming: Incoming, buffer: impl FnOnce(Mark) -> Result<Buffer>) -> Result {
-        let (flags, filter) = (self.flags(Queue::Receive, incoming.flags)?, self.filter(incoming)?);
+        let Incoming { from, label, ignored, flags, token } = incoming;
+        let flags = self.flags(Queue::Receive, flags)?;
         if flags & (FI_COMPLETION | FI_MULTI_RECV | UNSUPPORTED) != FI_COMPLETION {
-            // A copy for the call, or the filter would be on the stack for the usual case too.
-            return self.receive_unusually(
-                std::hint::black_box(filter),
-                flags,
-                buffer(Mark::of_receive(flags))?,
-                incoming.token,
-            );
+            // Made afresh, or it would be on the stack for the usual case too.
+            return self
+                .receive_unusually(Incoming { from, label, ignored, flags, token }, buffer(Mark::of_receive(flags))?);
         }
-        Ok(self.endpoint.receive(filter, buffer(Mark::Plain)?, incoming.token)?)
+        let filter = self.filter(incoming)?;
+        Ok(self.endpoint.receive(filter, buffer(Mark::Plain)?, token)?)
     }
 
     #[inline(never)]
-    fn receive_unusually(&mut self, filter: Filter, flags: u64, buffer: Buffer, token: Token) -> Result {
+    fn receive_unusually(&mut self, incoming @ Incoming { flags, token, .. }: Incoming, buffer: Buffer) -> Result {
         check_flags(flags)?;
+        let filter = self.filter(incoming)?;
         let options = match flags & FI_MULTI_RECV {
             0 => ReceiveOptions::default().silent(),
             // One that has no room takes one message, as any other does.

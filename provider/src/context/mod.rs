@@ -268,7 +268,7 @@ impl State {
         if !self.endpoint.end_operations(queue)?.is_empty() {
             log::warn("a context closed with transfers under way, so its connections to their peers have been ended");
         }
-        self.discard_completions(queue);
+        self.discard_completions();
         Ok(())
     }
 

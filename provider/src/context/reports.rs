@@ -104,21 +104,35 @@ pub trait Sink {
     fn push(&mut self, report: &Report);
 }
 
+const DIRECTIONS: [(Direction, u64); 6] = [
+    (Direction::Send, FI_SEND),
+    (Direction::Receive, FI_RECV),
+    (Direction::Read, FI_RMA | FI_READ),
+    (Direction::Write, FI_RMA | FI_WRITE),
+    (Direction::Atomic, FI_ATOMIC | FI_WRITE),
+    (Direction::RemoteWrite, FI_RMA | FI_REMOTE_WRITE),
+];
+
+/// An entry's flags, by whether it has data, its direction, and whether it has a tag.
+const FLAGS: [[[u64; 2]; 8]; 2] = {
+    let (mut table, mut index) = ([[[0; 2]; 8]; 2], 0);
+    while index < DIRECTIONS.len() {
+        let (direction, flags) = DIRECTIONS[index];
+        let (untagged, tagged) =
+            if flags & (FI_SEND | FI_RECV) == 0 { (flags, flags) } else { (flags | FI_MSG, flags | FI_TAGGED) };
+        let data = if flags & (FI_RECV | FI_REMOTE_WRITE) == 0 { 0 } else { FI_REMOTE_CQ_DATA };
+        table[0][direction as usize] = [untagged, tagged];
+        table[1][direction as usize] = [untagged | data, tagged | data];
+        index += 1;
+    }
+    table
+};
+
 #[inline(always)]
 fn report(token: Token, direction: Direction, label: Label, data: Option<u64>, length: usize) -> Report {
-    let (kind, tag) = if let Label::Tagged(Tag(tag)) = label { (FI_TAGGED, tag) } else { (FI_MSG, 0) };
-    let with_data = if data.is_some() { FI_REMOTE_CQ_DATA } else { 0 };
-    // Those that it always has, and those that it may. As constants they come from a table, with no branch.
-    let (always, possible) = match direction {
-        Direction::Send => (FI_SEND, FI_MSG | FI_TAGGED),
-        Direction::Receive => (FI_RECV, FI_MSG | FI_TAGGED | FI_REMOTE_CQ_DATA),
-        Direction::Read => (FI_RMA | FI_READ, 0),
-        Direction::Write => (FI_RMA | FI_WRITE, 0),
-        Direction::Atomic => (FI_ATOMIC | FI_WRITE, 0),
-        Direction::RemoteWrite => (FI_RMA | FI_REMOTE_WRITE, FI_REMOTE_CQ_DATA),
-    };
-    let flags = always | (kind | with_data) & possible;
-    Report { token, flags, length, start: 0, data: data.unwrap_or(0), tag, source: FI_ADDR_NOTAVAIL }
+    let tag = if let Label::Tagged(Tag(tag)) = label { Some(tag) } else { None };
+    let flags = FLAGS[usize::from(data.is_some())][direction as usize][usize::from(tag.is_some())];
+    Report { token, flags, length, start: 0, data: data.unwrap_or(0), tag: tag.unwrap_or(0), source: FI_ADDR_NOTAVAIL }
 }
 
 /// A completion whose entry needs more than the engine has said.

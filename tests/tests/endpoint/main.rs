@@ -15,6 +15,7 @@ mod counters;
 mod crowds;
 mod datagrams;
 mod descriptor;
+mod embedding;
 mod events;
 mod favourites;
 mod fork;

@@ -42,6 +42,11 @@ fn each_bad_request_is_handed_back() {
         (Request::receive(Filter::any_tag()), Buffer::vector([plain(), packed()]), Mistake::SendOnly),
         (Request::ReceiveClaimed(claim), packed(), Mistake::SendOnly),
         (Request::access(peer, Verb::Read, place), packed(), Mistake::SendOnly),
+        (
+            Request::access(peer, Verb::Atomic(Atomic::new(Update::Read, Element::U8)), place),
+            packed(),
+            Mistake::SendOnly,
+        ),
         (Request::access(peer, sum, paging), Buffer::from_iter([Page::new(0, 0)]), Mistake::PageList),
         (Request::access(peer, Verb::Write, paging), Buffer::zeroed(17), Mistake::PageList),
         (Request::access(peer, Verb::Read, paging), vector(), Mistake::PageList),
