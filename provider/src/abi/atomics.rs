@@ -77,7 +77,11 @@ impl Arrays<'_> {
         unsafe {
             match (kind.family, self.operands, self.results) {
                 (Family::Plain, ..) => memory::joined(self.operands.iter().map(in_bytes), Mark::Plain),
-                (Family::Fetch, _, [result]) if is_read => memory::buffer(result.addr, length, Mark::Fetch),
+                (Family::Fetch, _, [result]) if is_read => {
+                    // The engine sends it as the operands, and what it held before is not for the peer.
+                    memory::span(result.addr.cast::<u8>(), length)?.cast::<u8>().write_bytes(0, length);
+                    memory::buffer(result.addr, length, Mark::Fetch)
+                }
                 (Family::Fetch, [operands], [result]) => {
                     let span = |array: &fi_ioc| {
                         memory::span(array.addr.cast::<u8>(), length).map(|bytes| bytes.cast::<u8>().as_ptr())
