@@ -80,15 +80,17 @@ TEST(each_limit_can_be_asked_for_and_no_more) {
     LIMIT(ep_attr->max_msg_size);
     LIMIT(tx_attr->inject_size);
     LIMIT(tx_attr->size);
-    LIMIT(tx_attr->iov_limit);
     LIMIT(tx_attr->rma_iov_limit);
     LIMIT(rx_attr->size);
-    LIMIT(rx_attr->iov_limit);
     LIMIT(domain_attr->cq_data_size);
     LIMIT(domain_attr->mr_iov_limit);
     LIMIT(domain_attr->max_ep_tx_ctx);
     LIMIT(domain_attr->max_ep_rx_ctx);
     LIMIT(domain_attr->max_ep_stx_ctx);
+    // Fewer are offered unless they are asked for.
+    most->tx_attr->iov_limit = most->rx_attr->iov_limit = MOST_PARTS;
+    LIMIT(tx_attr->iov_limit);
+    LIMIT(rx_attr->iov_limit);
 }
 
 TEST(choices_are_honoured) {

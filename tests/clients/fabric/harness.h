@@ -20,7 +20,7 @@
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 // LONG is past what a receiver stores, so such a send waits for its receive. PATIENCE is in seconds.
-enum { LONG = 300001, PATIENCE = 20, NAME_ROOM = 256 };
+enum { LONG = 300001, PATIENCE = 20, NAME_ROOM = 256, MOST_PARTS = 64 };
 // Both sides of the sizes at which the engine changes its way of sending.
 #define SIZES 0, 1, 33, 4096, 4097, 70001, LONG
 
@@ -29,7 +29,7 @@ typedef struct {
     uint32_t api;
     enum fi_ep_type type;
     uint64_t caps, more_caps, transmit_flags, receive_flags, order;
-    size_t contexts;
+    size_t contexts, parts;
     enum fi_threading threading;
     enum fi_progress progress;
     int mr_mode;

@@ -100,7 +100,7 @@ TEST(an_empty_message_needs_no_buffer) {
 }
 
 TEST(a_vector_has_up_to_iov_limit_parts) {
-    PAIR();
+    PAIR(.parts = MOST_PARTS);
     size_t parts = a->info->tx_attr->iov_limit;
     EQUAL(b->info->rx_attr->iov_limit, parts);
     char *out = pattern(parts, 1), *in = blank(parts);

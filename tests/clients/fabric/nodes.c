@@ -16,6 +16,7 @@ struct fi_info *hints_for(Options options) {
     hints->caps = (options.caps ?: FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC) | options.more_caps;
     hints->ep_attr->type = options.type ?: FI_EP_RDM;
     hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = options.contexts;
+    hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = options.parts;
     hints->tx_attr->op_flags = options.transmit_flags;
     hints->rx_attr->op_flags = options.receive_flags;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = options.order;
