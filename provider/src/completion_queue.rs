@@ -135,8 +135,6 @@ impl CompletionQueue {
         self.contents.with(
             #[inline(always)]
             |Contents { sources, backlog, .. }| {
-                // Not while another engine, or another thread, may be waiting its turn.
-                let may_wait = sources.len() == 1 && backlog.0.is_empty() && !self.contents.has_lock();
                 if !backlog.0.is_empty() {
                     backlog.drain_into(sink);
                 }
@@ -145,7 +143,7 @@ impl CompletionQueue {
                     let outcome = source.context.enter(
                         #[inline(always)]
                         |state| {
-                            state.poll_for_read(may_wait);
+                            state.poll_inline();
                             if backlog.0.is_empty()
                                 && let Err(trouble) = state.take_reports(source.queue, sink)
                             {

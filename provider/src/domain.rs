@@ -53,11 +53,15 @@ impl Domain {
         })
     }
 
+    /// Whether it has the locks and the threads that these attributes promise.
+    pub fn keeps_promises_of(&self, attributes: &Attributes) -> bool {
+        (self.locking == Locking::ON || !attributes.needs_locks())
+            && (self.has_progress_threads || !attributes.has_progress_threads())
+    }
+
     /// An offer's attributes as they would be in this domain, if it can give all that they promise.
     pub fn suit(&self, mut attributes: Attributes) -> std::result::Result<Attributes, &'static str> {
-        let lacks_locks = attributes.needs_locks() && self.locking != Locking::ON;
-        let lacks_threads = attributes.has_progress_threads() && !self.has_progress_threads;
-        if lacks_locks || lacks_threads || self.mr_mode & !attributes.domain.mr_mode != 0 {
+        if !self.keeps_promises_of(&attributes) || self.mr_mode & !attributes.domain.mr_mode != 0 {
             return Err("threading, progress or registration mode, in the open domain,");
         }
         attributes.domain.mr_mode = self.mr_mode;

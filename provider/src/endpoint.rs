@@ -100,6 +100,9 @@ impl Engines {
         let kind = if info.attributes.endpoint.type_ == FI_EP_DGRAM { FI_EP_DGRAM } else { FI_EP_RDM };
         let granted = info.attributes.granted(kind, &domain.settings, domain.fabric.version);
         let granted = granted.map_err(|lack| invalid(format_args!("no endpoint has the {lack} in that info")))?;
+        if !domain.keeps_promises_of(&granted) {
+            return Err(invalid("the info asks for more threading or progress than its domain was opened with"));
+        }
         let counts =
             if class == FI_CLASS_SEP { [granted.endpoint.tx_ctx_cnt, granted.endpoint.rx_ctx_cnt] } else { [1; 2] };
         let endpoints = open_engines(&domain, info, &granted, counts[0].max(counts[1]))?;

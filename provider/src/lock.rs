@@ -31,11 +31,6 @@ impl<T> Guarded<T> {
         Self { mutex: locking.0.then(Mutex::default), value: value.into() }
     }
 
-    #[inline(always)]
-    pub fn has_lock(&self) -> bool {
-        self.mutex.is_some()
-    }
-
     /// `work` must not come back to this value. Nothing in the crate does: a queue or a counter enters contexts, and a
     /// context enters nothing.
     #[inline(always)]

@@ -1,8 +1,9 @@
 //! Automatic progress: a thread that polls a context while the program does not.
 
 use crate::context::Context;
-use crate::errno::Result;
+use crate::errno::{Errno, Result};
 use crate::waiting::Bell;
+use flitwire_fabric_sys::FI_EOPBADSTATE;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,17 +17,20 @@ pub fn start(context: &Arc<Context>) -> Result {
     let (context, bell) = (Arc::clone(context), Bell::new()?);
     // The thread inherits the mask, and so takes none of the program's signals.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(io::Error::from)?;
-    let started = thread::Builder::new().name("flitwire".into()).spawn(move || while turn(&context, &bell).is_ok() {});
+    let started = thread::Builder::new().name("flitwire".into()).spawn(move || while turn(&context, &bell) {});
     mask.thread_set_mask().map_err(io::Error::from)?;
     Ok(started.map(drop)?)
 }
 
-fn turn(context: &Context, bell: &Arc<Bell>) -> Result {
+/// Gives false once the context has closed.
+fn turn(context: &Context, bell: &Arc<Bell>) -> bool {
     bell.clear();
-    match context.stand_in(bell)? {
-        None => thread::sleep(LOOK_EVERY),
-        Some(true) => _ = bell.sleep(None),
-        Some(false) => thread::yield_now(),
+    match context.stand_in(bell) {
+        Ok(Some(true)) => _ = bell.sleep(None),
+        Ok(Some(false)) => thread::yield_now(),
+        Err(Errno(FI_EOPBADSTATE)) => return false,
+        // With no descriptor to sleep on, it still polls.
+        Ok(None) | Err(_) => thread::sleep(LOOK_EVERY),
     }
-    Ok(())
+    true
 }

@@ -137,7 +137,7 @@ unsafe fn start_described(
         let arrays = Arrays { operands: operands(msg_iov, iov_count, op)?, ..others };
         match slice(rma_iov, rma_iov_count)? {
             [remote] if remote.count >= arrays.count(kind)? => {
-                let outgoing = Outgoing { to: addr, data, flags, token: token(context) };
+                let outgoing = Outgoing::described(addr, data, flags, token(context));
                 port(ep).access(outgoing, target(kind.verb(), remote.key, remote.addr), arrays.buffer(kind)?)
             }
             _ => Err(invalid("an atomic is for one remote range, which has an element for each of its own")),

@@ -10,7 +10,6 @@ use flitwire::{ATOMIC_LIMIT, Queue, Token};
 use flitwire_fabric_sys::later::*;
 use flitwire_fabric_sys::*;
 use std::ffi::{c_int, c_void};
-use std::ptr;
 use std::sync::Arc;
 
 // Short names for the arguments of the data calls. No buffer needs a descriptor, so those are never read.
@@ -65,15 +64,14 @@ impl Port {
     /// A transmit operation of a call that takes no flags.
     #[inline(always)]
     pub(super) fn outgoing(&self, to: fi_addr_t, data: Option<u64>, context: *mut c_void) -> Outgoing {
-        let injected = injected(to, data);
-        Outgoing { flags: injected.flags | self.flags(Queue::Send), token: token(context), ..injected }
+        Outgoing { to, data, flags: self.flags(Queue::Send), token: token(context) }
     }
 }
 
 /// Likewise for an inject, which has no context and does not follow the endpoint's flags.
 #[inline(always)]
 pub(super) fn injected(to: fi_addr_t, data: Option<u64>) -> Outgoing {
-    Outgoing { to, data: data.unwrap_or(0), flags: data.map_or(0, |_| FI_REMOTE_CQ_DATA), token: Token(0) }
+    Outgoing { to, data, flags: 0, token: Token(0) }
 }
 
 /// # Safety
@@ -93,7 +91,7 @@ unsafe fn publish(port: Port, class: usize, place: *mut *mut fid_ep, context: *m
         rma: table(&remote_memory::FUNCTIONS),
         tagged: table(&messages::TAGGED),
         atomic: table(&atomics::FUNCTIONS),
-        collective: ptr::null_mut(),
+        collective: table(&unsupported::COLLECTIVES).cast(),
     };
     // SAFETY: the caller's promise.
     unsafe { object::publish(port, (class, context), place, public) }

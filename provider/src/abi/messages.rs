@@ -137,13 +137,13 @@ entries! {
 
     fn sendmsg(ep: Endpoint, message: *const fi_msg, flags: u64) -> isize {
         let &fi_msg { msg_iov, iov_count, addr, context, data, .. } = memory::given(message)?;
-        let outgoing = Outgoing { to: addr, data, flags, token: token(context) };
+        let outgoing = Outgoing::described(addr, data, flags, token(context));
         port(ep).send_vector(outgoing, Label::Untagged, vector(msg_iov, iov_count, Mark::Plain)?)
     }
 
     fn tsendmsg(ep: Endpoint, message: *const fi_msg_tagged, flags: u64) -> isize {
         let &fi_msg_tagged { msg_iov, iov_count, addr, tag, context, data, .. } = memory::given(message)?;
-        let outgoing = Outgoing { to: addr, data, flags, token: token(context) };
+        let outgoing = Outgoing::described(addr, data, flags, token(context));
         port(ep).send_vector(outgoing, Tag(tag).into(), vector(msg_iov, iov_count, Mark::Plain)?)
     }
 

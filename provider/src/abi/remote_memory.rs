@@ -44,7 +44,7 @@ unsafe fn access_described(ep: Endpoint, verb: Verb, message: *const fi_msg_rma,
             memory::given(message)?;
         match (memory::slice(rma_iov, rma_iov_count)?, vector(msg_iov, iov_count, Mark::Plain)?) {
             ([remote], buffer) if remote.len >= buffer.size() => port(ep).access(
-                Outgoing { to: addr, data, flags, token: token(context) },
+                Outgoing::described(addr, data, flags, token(context)),
                 target(verb, remote.key, remote.addr),
                 buffer,
             ),

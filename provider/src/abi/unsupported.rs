@@ -18,3 +18,9 @@ unsupported! {
     of5(A, B, C, D, E);
     of8(A, B, C, D, E, F, G, H);
 }
+
+/// A size, and a function for each place that `fi_ops_collective` has or may come to have. None reads an argument.
+#[repr(C)]
+pub(super) struct Collectives(usize, [extern "C" fn(usize) -> isize; 16]);
+
+pub(super) static COLLECTIVES: Collectives = Collectives(size_of::<Collectives>(), [of1; 16]);

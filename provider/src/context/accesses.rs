@@ -51,7 +51,7 @@ impl State {
     pub fn access(&mut self, mut outgoing: Outgoing, Target { verb, place }: Target, buffer: Buffer) -> Result {
         outgoing.flags = self.flags(Queue::Send, outgoing.flags)?;
         if verb == Verb::Read {
-            outgoing.flags &= !FI_REMOTE_CQ_DATA;
+            outgoing.data = None;
         }
         let (peer, options) = (self.owner(outgoing)?, outgoing.options()?);
         // The buffer of a fetch is for the result, and holds a copy of any operands already.

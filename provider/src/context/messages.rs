@@ -15,8 +15,7 @@ const LEVELS: u64 = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPL
 #[derive(Clone, Copy)]
 pub struct Outgoing {
     pub to: fi_addr_t,
-    /// It counts only with `FI_REMOTE_CQ_DATA`.
-    pub data: u64,
+    pub data: Option<u64>,
     pub flags: u64,
     pub token: Token,
 }
@@ -36,6 +35,12 @@ pub struct Incoming {
 pub type Probe = Option<std::result::Result<Report, Trouble>>;
 
 impl Outgoing {
+    /// That of a call which takes flags.
+    #[inline(always)]
+    pub fn described(to: fi_addr_t, data: u64, flags: u64, token: Token) -> Self {
+        Self { to, data: (flags & FI_REMOTE_CQ_DATA != 0).then_some(data), flags, token }
+    }
+
     #[inline(always)]
     fn has(self, flags: u64) -> bool {
         self.flags & flags != 0
@@ -43,7 +48,7 @@ impl Outgoing {
 
     #[inline(always)]
     fn data_option(self) -> SendOptions {
-        if self.has(FI_REMOTE_CQ_DATA) { SendOptions::default().data(self.data) } else { SendOptions::default() }
+        self.data.map_or(SendOptions::default(), |data| SendOptions::default().data(data))
     }
 
     /// Every option but the level, which only a send has.
@@ -56,7 +61,7 @@ impl Outgoing {
     #[inline(always)]
     pub(super) fn inject_options(self) -> InjectOptions {
         let options = if self.has(FI_MORE) { InjectOptions::default().more() } else { InjectOptions::default() };
-        if self.has(FI_REMOTE_CQ_DATA) { options.data(self.data) } else { options }
+        self.data.map_or(options, |data| options.data(data))
     }
 
     /// With `FI_INJECT` the program has its bytes back when the call returns.

@@ -3,7 +3,6 @@
 mod accesses;
 mod mail;
 mod messages;
-mod patience;
 mod peers;
 mod reports;
 
@@ -20,11 +19,9 @@ use flitwire::{Claim, Counter, Endpoint, Queue, Token};
 use flitwire_fabric_sys::*;
 use foldhash::HashMap;
 use mail::Mailbox;
-use patience::Patience;
 use peers::Peers;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::time::Instant;
 
 /// The default of `FI_OPT_MIN_MULTI_RECV`.
 const LEAST_MULTI_RECEIVE_ROOM: usize = 16 << 10;
@@ -48,7 +45,6 @@ pub struct State {
     news_at_arming: (u64, u64),
     /// The program has polled since the progress thread last looked.
     is_attended: bool,
-    patience: Patience,
 }
 
 /// The transmit or the receive half.
@@ -87,7 +83,6 @@ impl Context {
             sleepers: Sleepers::default(),
             news_at_arming: (0, 0),
             is_attended: false,
-            patience: Patience::default(),
         };
         Arc::new(Self { state: Guarded::new(Some(state), locking), mailbox: Mailbox::new(locking) })
     }
@@ -140,10 +135,7 @@ impl Context {
     pub fn start<T>(&self, operation: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         self.enter(
             #[inline(always)]
-            |state| {
-                state.patience.has_started = true;
-                operation(state).inspect_err(|&errno| state.poll_if(errno == AGAIN))
-            },
+            |state| operation(state).inspect_err(|&errno| state.poll_if(errno == AGAIN)),
         )
     }
 
@@ -225,35 +217,12 @@ impl State {
     }
 
     #[inline(always)]
-    fn poll_inline(&mut self) {
+    pub fn poll_inline(&mut self) {
         self.is_attended = true;
         self.endpoint.progress();
         if !self.sides.iter().fold(true, |all, side| all & side.has_queue) {
             self.discard_completions();
         }
-    }
-
-    /// The poll of a read, which goes on for a moment if it `may_wait` and [`Patience`] says so.
-    #[inline(always)]
-    pub fn poll_for_read(&mut self, may_wait: bool) {
-        let (mut polls, mut start) = (0_u32, None);
-        let has_completion = loop {
-            self.poll_inline();
-            let has_completion = self.endpoint.has_completion();
-            if has_completion || polls == 0 && !(self.patience.should_wait() && may_wait) {
-                break has_completion;
-            }
-            polls += 1;
-            if polls % patience::POLLS_PER_LOOK == 1
-                && start.get_or_insert_with(Instant::now).elapsed() > patience::LONGEST
-            {
-                break false;
-            }
-        };
-        if polls > 0 {
-            self.patience.note_wait(has_completion);
-        }
-        self.patience.note_read(!has_completion);
     }
 
     #[cold]

@@ -1,6 +1,8 @@
 // Null and out-of-range arguments, calls out of order, and what is not offered. Each gets an error and does no harm.
 #include "harness.h"
 
+#include <rdma/fi_collective.h>
+
 #define INVALID(call) EQUAL(call, -FI_EINVAL)
 #define NOT_IMPLEMENTED(call) EQUAL(call, -FI_ENOSYS)
 
@@ -137,4 +139,15 @@ TEST(what_is_not_offered_says_so) {
     NOT_IMPLEMENTED(fi_join(a->ep, NULL, 0, (void *)&object, NULL));
     NOT_IMPLEMENTED(fi_open_ops(&a->domain->fid, "none", 0, &object, NULL));
     NOT_IMPLEMENTED(fi_control(&a->av->fid, 999, NULL));
+}
+
+TEST(a_collective_is_refused) {
+    PAIR();
+    EQUAL(fi_barrier(a->ep, PEER, NULL), -FI_ENOSYS);
+}
+
+TEST(an_endpoint_cannot_ask_for_more_than_its_domain_has) {
+    Node *node = open_domain((Options){.threading = FI_THREAD_DOMAIN});
+    node->info->domain_attr->threading = FI_THREAD_SAFE;
+    EQUAL(fi_endpoint(node->domain, node->info, &(struct fid_ep *){0}, NULL), -FI_EINVAL);
 }

@@ -83,6 +83,15 @@ TEST(error_data_stays_within_the_room_given_and_an_error_has_words) {
     FOR(int, number, -1, 0, FI_ETRUNC, INT32_MAX, INT32_MIN + 1) CHECK(*fi_cq_strerror(b->rx, number, NULL, NULL, 0));
 }
 
+TEST(an_error_entry_that_was_not_cleared_does_no_harm) {
+    PAIR();
+    struct fi_cq_err_entry error;
+    // Its err_data points nowhere, and claims to be long.
+    memset(&error, 0x5a, sizeof error);
+    read_a_truncation(&error);
+    EQUAL(error.err_data_size, 0);
+}
+
 TEST(an_error_entry_is_as_long_as_the_programs_release_has_it) {
     FOR(uint32_t, api, FI_VERSION(1, 4), API, fi_version()) {
         PAIR(.api = api);

@@ -3,10 +3,13 @@
 
 use crate::harness::pair::{Pair, Way};
 use crate::harness::traffic::*;
-use flitwire::{Atomic, Buffer, Completion, Denial, Direction, Element, Endpoint, Error, Failure, Filter, Limit, Loan};
+use flitwire::{
+    Atomic, Buffer, Cause, Completion, Denial, Direction, Element, Endpoint, Error, Failure, Filter, Limit, Loan,
+};
 use flitwire::{PeerEvent, Queue, ReceiveOptions, RemoteKey, Rights, SendOptions, Tag, Token, Update, Variable};
 use std::ptr::NonNull;
 use std::thread;
+use std::time::Duration;
 
 over_each_way!(
     a_chosen_key_and_base_name_a_region,
@@ -178,6 +181,23 @@ fn a_released_peer_goes_on_talking_and_frees_its_place_when_it_leaves() {
         endpoint.next_event() == Some(PeerEvent::Left(peer))
     });
     endpoint.insert(&second.address()).unwrap();
+}
+
+#[test]
+fn ending_a_queues_operations_removes_only_a_peer_that_holds_one_up() {
+    let (mut endpoint, mut silent) = (shm().linger(Duration::from_millis(20)).open().unwrap(), shm().open().unwrap());
+    let peer = endpoint.insert(&silent.address()).unwrap();
+    pass(&mut endpoint, peer, &mut silent, 8);
+    endpoint.poll(drop);
+    endpoint.receive(Filter::any_tag().from(peer), [0], Token(0)).unwrap();
+    endpoint.send(peer, Tag(0), Buffer::zeroed(MIB), Token(1)).unwrap();
+    for (queue, removed, failure) in
+        [(Queue::Receive, vec![], Failure::Cancelled), (Queue::Send, vec![peer], Failure::PeerLost(Cause::Removed))]
+    {
+        assert_eq!(endpoint.end_operations(queue).unwrap(), removed);
+        assert_eq!(endpoint.next_completion(None).unwrap().result, Err(failure));
+        assert!(!endpoint.has_completion());
+    }
 }
 
 #[test]
