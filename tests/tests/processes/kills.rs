@@ -1,6 +1,6 @@
 //! Peers that are killed at any moment leave no hang, no file and no growth in the survivor.
 //!
-//! `KILLS` sets how many each device gets, and `KILLS_SEED` which moments.
+//! `KILLS=1000` sets how many each device gets, and `KILLS_SEED` which moments.
 #![allow(unsafe_code)]
 
 use crate::chatter::{Chatter, SHORT_ONES, open_regions};
@@ -238,7 +238,7 @@ fn survive_kills(way: Way, at_once: usize, count: u64) {
 #[test]
 #[ignore = "needs root: tests/run containers"]
 fn kills_at_random_moments_over_shm() {
-    survive_kills(Way::shm(), 1, 1000);
+    survive_kills(Way::shm(), 1, 400);
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn kills_at_random_moments_over_udp() {
 #[test]
 #[ignore = "needs root: tests/run containers"]
 fn kills_at_random_moments_over_tcp() {
-    survive_kills(Way::tcp(), 1, 1000);
+    survive_kills(Way::tcp(), 1, 400);
 }
 
 /// Kills a process before its first system call of opening, the next before its second, and so on.

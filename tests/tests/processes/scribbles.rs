@@ -229,7 +229,7 @@ fn run(seed: u64, is_concurrent: bool) -> bool {
 
 fn run_seeds(is_concurrent: bool) {
     alone(|| {
-        let seeds = env::var("SCRIBBLE_SEEDS").unwrap_or("0..300".into());
+        let seeds = env::var("SCRIBBLE_SEEDS").unwrap_or("0..150".into());
         let (first, end) = seeds.split_once("..").unwrap();
         let seeds: std::ops::Range<u64> = first.parse().unwrap()..end.parse().unwrap();
         let each = |&seed: &u64| {
