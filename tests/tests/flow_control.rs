@@ -193,6 +193,8 @@ fn a_hub_holds_a_hundred_thousand_peers() {
         world.run_until(|world| world.is_quiet().then_some(()));
     }
 
+    // The first inject had to wait, for which the hub is asked once whether it is there.
+    world.run_for(SECOND);
     world.set_gate(|frame| panic!("an idle connection sent {frame:?}"));
     world.run_for(SECOND);
     world.set_gate(|_| true);
