@@ -33,7 +33,7 @@ impl Connections<'_> {
         }
     }
 
-    /// Asks a peer that the engine is waiting for, unless a timer is doing that. A reset or a bounce may come of it.
+    /// Asks a peer that the engine is waiting for. A reset or a bounce may come of it.
     pub(super) fn check_on(
         &mut self,
         handler: &mut impl Handler,
@@ -44,9 +44,12 @@ impl Connections<'_> {
         let has_evidence = self.capabilities.bounces;
         let Some(connection) = self.get(slot) else { return };
         let is_owed = match &connection.phase {
-            Phase::Open(open) if !open.sender.outbox.frames.is_empty() => return,
             Phase::Open(open) => {
                 open.ping(connection.callsign(), &connection.locator).send(device);
+                // The timer that repeats frames counts this silence, but it may have backed off too far to ask in time.
+                if !open.sender.outbox.frames.is_empty() {
+                    return;
+                }
                 wait == Wait::Transfer && !has_evidence
             }
             Phase::Greeting { repeat_at, .. } => {

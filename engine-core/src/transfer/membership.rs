@@ -3,7 +3,6 @@
 use super::credit::{Account, Amount, BASE};
 use super::events::News;
 use super::operation::Stage;
-use super::store::{Content, Stored};
 use super::strays::Stray;
 use super::{Inbound, Session, Transfers};
 use crate::link::{Ending, Link, PullTarget, Slot};
@@ -63,10 +62,11 @@ impl<B: Buffer> Transfers<'_, B> {
     /// their ids go on saying why they left.
     fn forget_departed_callers(&mut self, may_drop: impl Fn(News) -> bool) {
         for slot in self.peers.slots() {
-            let peer = &mut self.peers[slot];
+            let peer = &self.peers[slot];
             let has_departed = matches!(peer.status, Status::Lost(_)) && !peer.is_inserted;
-            if has_departed && peer.state.stored.is_empty() && may_drop(peer.state.news) {
-                peer.state.account.top_up(&mut self.pools);
+            if has_departed && may_drop(peer.state.news) && !self.has_whole_message(slot) {
+                self.discard_stored(slot);
+                self.peers[slot].state.account.top_up(&mut self.pools);
                 self.drop_news(slot);
                 self.peers.vacate(slot);
             }
@@ -92,13 +92,13 @@ impl<B: Buffer> Transfers<'_, B> {
         (peer.state.credit, peer.state.account, peer.state.inbound) = (BASE, Account::open(), Inbound::Between);
     }
 
-    /// Stops all traffic with a peer. This runs inside a link's poll, so the rest waits for `serve_departed`.
+    /// Stops all traffic with a peer. This runs inside a link's poll, so the rest waits for `serve_departed`. Its stored
+    /// messages stay, even those that cannot be finished: their receives have to fail, or a gap would go unseen.
     #[cold]
     pub(super) fn fail(&mut self, slot: Slot, cause: Cause) {
         if matches!(self.peers[slot].status, Status::Unconnected | Status::Connected | Status::Leaving) {
             self.peers.retire_address(slot);
             self.close(slot, Status::Failing(cause));
-            self.discard_stored(slot, |content| !content.is_complete());
         }
     }
 
@@ -113,7 +113,7 @@ impl<B: Buffer> Transfers<'_, B> {
             lost => lost,
         };
         self.close(slot, status);
-        self.discard_stored(slot, |_| true);
+        self.discard_stored(slot);
         self.end_directed_receives(slot, Cause::Removed);
         self.serve_departed(link, slot);
     }
@@ -195,15 +195,17 @@ impl<B: Buffer> Transfers<'_, B> {
         }
     }
 
-    fn discard_stored(&mut self, slot: Slot, is_unwanted: impl Fn(&Content) -> bool) {
-        let mut next = self.peers[slot].state.stored.first();
-        while let Some(message) = next {
-            next = self.store.links.next(message);
-            if is_unwanted(&self.store.messages.content(message).content)
-                && let (_, Stored { content: Content::Long(chain), .. }) = self.release(message)
-            {
-                self.store.drain(&chain, |_, _| {});
-            }
+    fn discard_stored(&mut self, slot: Slot) {
+        while let Some(message) = self.peers[slot].state.stored.first() {
+            self.drop_stored(message);
         }
+    }
+
+    fn has_whole_message(&mut self, slot: Slot) -> bool {
+        let mut next = self.peers[slot].state.stored.first();
+        while let Some(message) = next.filter(|&message| !self.store.messages.content(message).content.is_complete()) {
+            next = self.store.links.next(message);
+        }
+        next.is_some()
     }
 }

@@ -86,12 +86,16 @@ impl<B: Buffer> Transfers<'_, B> {
         Ok(())
     }
 
-    /// A message that needed more from its sender is gone once the sender is lost.
+    /// A message that needed more from a sender that is lost ends here.
     fn check_claim(&mut self, claim: Claim) -> Result<(), Error> {
         let status = self.peers.get(claim.arrival.peer)?.check();
-        match self.store.messages.get(claim.message).filter(|stored| stored.claim == claim.number) {
-            Some(_) => self.check_room(),
-            None => status.and(Err(Error::UnknownClaim)),
+        if self.store.messages.get(claim.message).is_none_or(|stored| stored.claim != claim.number) {
+            return status.and(Err(Error::UnknownClaim));
         }
+        if self.why_unfinished(claim.message).is_some() {
+            self.drop_stored(claim.message);
+            return status;
+        }
+        self.check_room()
     }
 }

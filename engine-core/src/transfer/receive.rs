@@ -7,7 +7,8 @@ use super::{Inbound, Transfers};
 use crate::link::Slot;
 use crate::matching::{Envelope, Pattern};
 use crate::memory::Index;
-use crate::{Buffer, Error, Filter, Label, Mistake, ReceiveOptions, Refused, Tag, Token, layout};
+use crate::peers::Status;
+use crate::{Buffer, Cause, Error, Failure, Filter, Label, Mistake, ReceiveOptions, Refused, Tag, Token, layout};
 use flitwire_pkt::record::Head;
 
 /// The envelope of a `MESSAGE` or an `OFFER`.
@@ -92,6 +93,12 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(never)]
     pub(super) fn take_stored(&mut self, index: Index, message: Index) {
+        if let Some(cause) = self.why_unfinished(message) {
+            let envelope = self.store.messages.envelope(message);
+            self.drop_stored(message);
+            self.pair(index, envelope, 0);
+            return self.operations.fail(index, Failure::PeerLost(cause));
+        }
         let (envelope, Stored { content, data, .. }) = self.release(message);
         self.operations.set_data(index, data);
         let peer = envelope.peer();
@@ -106,6 +113,27 @@ impl<B: Buffer> Transfers<'_, B> {
             Content::Offered { ticket, offer } => return self.take_offer(index, envelope, ticket, offer),
         }
         self.end_or_await(peer, index);
+    }
+
+    /// Why a stored message can never be finished, if it cannot.
+    #[inline]
+    pub(super) fn why_unfinished(&mut self, message: Index) -> Option<Cause> {
+        match self.peers[self.store.messages.envelope(message).peer()].status {
+            Status::Failing(cause) | Status::Lost(cause) => {
+                (!self.store.messages.content(message).content.is_complete()).then_some(cause)
+            }
+            _ => None,
+        }
+    }
+
+    /// Frees a stored message that nothing will receive.
+    #[cold]
+    pub(super) fn drop_stored(&mut self, message: Index) {
+        let (envelope, Stored { content, .. }) = self.release(message);
+        if let Content::Long(chain) = content {
+            self.store.drain(&chain, |_, _| {});
+        }
+        self.needy.add(envelope.peer());
     }
 
     /// Charges the peer for a message or an offer; `None` if it had no credit.

@@ -60,6 +60,33 @@ fn dropping_an_endpoint_delivers_what_it_had_queued() {
 }
 
 #[test]
+fn a_message_that_its_sender_left_unfinished_fails_its_receive_in_its_turn() {
+    for way in [Way::shm(), Way::udp(), Way::tcp()] {
+        let (mut sender, mut receiver) = (way.open_with(|builder| builder.linger(Duration::ZERO)), way.open());
+        let peer = sender.insert(&receiver.address()).unwrap();
+        for (seed, length) in [(0, 8), (1, MIB), (2, 8)] {
+            sender.send(peer, Tag(seed), message(length, seed), Token(seed)).unwrap();
+        }
+        let mut last = None;
+        until(|| {
+            sender.progress();
+            last = receiver.peek(Filter::tag(Tag(2))).unwrap();
+            last.is_some()
+        });
+        drop(sender);
+        await_loss(&mut receiver, last.unwrap().peer);
+        let [first, second, third] = [(); 3].map(|()| {
+            receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB), Token(0)).unwrap();
+            next_receive(&mut receiver, &mut [])
+        });
+        assert_message(&first, 8, 0);
+        assert!(matches!(second.result, Err(Failure::PeerLost(_))), "{second:?}");
+        assert_eq!((second.peer, second.label), (first.peer, Tag(1).into()));
+        assert_message(&third, 8, 2);
+    }
+}
+
+#[test]
 fn close_reports_a_message_that_nobody_took() {
     let mut pair = Pair::new(Way::shm());
     pair.send(Tag(0), MIB, 0);
