@@ -2,7 +2,7 @@
 
 use crate::abi::log;
 use flitwire::{Cause, Denial, Error, Limit, Refused};
-use flitwire_fabric_sys::{FI_EOTHER, FI_ETRUNC};
+use flitwire_fabric_sys::{FI_EOPBADSTATE, FI_EOTHER, FI_ETRUNC};
 use libc::*;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -39,6 +39,8 @@ pub fn number_of(error: &Error) -> c_int {
         Error::Cancelled | Error::PeerLost(Cause::Removed) => ECANCELED,
         Error::PeerLost(Cause::Silent) | Error::TimedOut => ETIMEDOUT,
         Error::PeerLost(Cause::Full | Cause::Version) => ECONNREFUSED,
+        Error::PeerLost(Cause::Path) => EHOSTUNREACH,
+        Error::Forked => FI_EOPBADSTATE,
         Error::PeerLost(Cause::System(number)) => *number,
         Error::PeerLost(_) => ECONNRESET,
         Error::Truncated { .. } => FI_ETRUNC,

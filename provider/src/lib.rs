@@ -11,6 +11,7 @@ mod context;
 mod counter;
 mod domain;
 mod endpoint;
+mod engines;
 mod errno;
 mod event_queue;
 mod lock;

@@ -109,6 +109,8 @@ impl Regions {
         let open = &mut *lock(&self.open);
         if open.contexts.remove(context) {
             open.counters().for_each(|(counter, kind)| counter.detach(context, kind));
+            // It lingers, and would not hear of a region that closed meanwhile.
+            context.post(|mail| open.regions.keys().for_each(|&key| mail.close_region(key)));
         }
     }
 

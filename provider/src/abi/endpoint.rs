@@ -3,7 +3,8 @@
 use super::object::{self, Object, table};
 use super::{atomics, domain, info, memory, messages, remote_memory, unsupported};
 use crate::context::Outgoing;
-use crate::endpoint::{Engines, Port, Resource};
+use crate::endpoint::{Port, Resource};
+use crate::engines::Engines;
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid};
 use crate::offer::{grant_receive_context, grant_transmit_context};
 use flitwire::{ATOMIC_LIMIT, Queue, Token};

@@ -5,8 +5,8 @@ use crate::errno::{NOT_IMPLEMENTED, Result, invalid, refusal};
 use crate::waiting::Watched;
 use flitwire_fabric_sys::*;
 use std::ffi::{c_int, c_void};
-use std::ptr;
 use std::sync::Arc;
+use std::{process, ptr};
 
 pub(super) trait Object: Sized {
     /// libfabric's struct for it.
@@ -23,6 +23,8 @@ pub(super) trait Object: Sized {
 struct Handle<T: Object> {
     public: T::Public,
     object: T,
+    /// The process that opened it.
+    process: u32,
 }
 
 /// Implements [`Object`] for one that others hold by an `Arc`, with these of its `fi_ops`.
@@ -76,7 +78,7 @@ pub(super) unsafe fn publish<T: Object>(
     // SAFETY: the caller's promise. The first write shows that the second will work, so nothing leaks.
     unsafe {
         memory::put(place, ptr::null_mut())?;
-        memory::put(place, Box::into_raw(Box::new(Handle { public, object })).cast())
+        memory::put(place, Box::into_raw(Box::new(Handle { public, object, process: process::id() })).cast())
     }
 }
 
@@ -115,6 +117,10 @@ pub(super) unsafe fn control_waiting(watched: &impl Watched, command: c_int, arg
 
 entries! {
     fn close<T: Object>(public: *mut fid) -> c_int {
+        // In a forked child it is the parent's, and a thread that the child lacks may hold its lock.
+        if (*public.cast::<Handle<T>>()).process != process::id() {
+            return Ok(());
+        }
         if own::<T>(public.cast()).is_in_use() {
             return Err(refusal(libc::EBUSY, "close the objects that use this one first"));
         }

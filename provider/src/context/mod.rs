@@ -5,6 +5,8 @@ mod mail;
 mod messages;
 mod peers;
 mod reports;
+mod sides;
+mod sleeping;
 
 pub use accesses::{Staged, Target};
 pub use mail::Contexts;
@@ -12,14 +14,15 @@ pub use messages::{Incoming, Outgoing, Probe};
 pub use reports::{Fault, Mark, Report, Sink, Trouble};
 
 use crate::abi::log;
-use crate::errno::{AGAIN, Errno, Result, refusal};
+use crate::errno::{AGAIN, Errno, Result};
 use crate::lock::{Guarded, Locking};
-use crate::waiting::{Bell, Sleepers};
-use flitwire::{Claim, Counter, Endpoint, Queue, Token};
+use crate::waiting::Sleepers;
+use flitwire::{Claim, Counter, Endpoint, Token};
 use flitwire_fabric_sys::*;
 use foldhash::HashMap;
 use mail::Mailbox;
 use peers::Peers;
+use sides::Side;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
@@ -47,38 +50,14 @@ pub struct State {
     is_attended: bool,
 }
 
-/// The transmit or the receive half.
-#[derive(Clone, Copy, Default)]
-pub struct Side {
-    pub is_enabled: bool,
-    has_queue: bool,
-    /// `FI_COMPLETION`, if the queue is not selective.
-    forced: u64,
-    /// Flags that mean nothing here, as that one does with no queue.
-    ignored: u64,
-}
-
-impl Side {
-    pub fn bind_queue(&mut self, is_selective: bool) {
-        (self.has_queue, self.ignored) = (true, self.ignored & !FI_COMPLETION);
-        self.forced = if is_selective { 0 } else { FI_COMPLETION };
-    }
-
-    pub fn unbind(&mut self) {
-        *self = Self { ignored: self.ignored | FI_COMPLETION, ..Self::default() };
-    }
-}
-
 impl Context {
     pub fn new(endpoint: Endpoint, caps: u64, kind: fi_ep_type, locking: Locking) -> Arc<Self> {
-        // A datagram has been transmitted when it has left.
-        let ignored = FI_COMPLETION | if kind == FI_EP_DGRAM { FI_TRANSMIT_COMPLETE } else { 0 };
         let state = State {
             endpoint,
             peers: Peers::default(),
             caps,
             least_multi_receive_room: LEAST_MULTI_RECEIVE_ROOM,
-            sides: [Side { ignored, ..Side::default() }; 2],
+            sides: [Side::new(kind); 2],
             claims: HashMap::default(),
             sleepers: Sleepers::default(),
             news_at_arming: (0, 0),
@@ -139,32 +118,6 @@ impl Context {
         )
     }
 
-    /// A waiter's poll, which gives the engine's pulse.
-    pub fn poll_quietly(&self) -> Result<u64> {
-        self.enter_quietly(|state| {
-            state.poll();
-            Ok(state.share_news())
-        })
-    }
-
-    /// Has the engine signal `bell` at its next work, and gives false if it has some now.
-    pub fn arm(&self, bell: &Arc<Bell>) -> Result<bool> {
-        self.enter_quietly(|state| state.arm(bell))
-    }
-
-    /// The progress thread's poll and [`arm`](Self::arm); `None` if the program is seeing to that.
-    pub fn stand_in(&self, bell: &Arc<Bell>) -> Result<Option<bool>> {
-        self.enter_quietly(|state| {
-            if state.is_attended {
-                state.is_attended = false;
-                return Ok(None);
-            }
-            state.poll();
-            state.is_attended = false;
-            state.arm(bell).map(Some)
-        })
-    }
-
     /// Delivers what has been sent, and leaves every peer.
     pub fn close(&self) {
         // It may poll, and so must first hear of the regions that have been closed.
@@ -196,21 +149,6 @@ impl Drop for AbandonOnPanic<'_> {
 }
 
 impl State {
-    #[inline(always)]
-    pub fn side(&mut self, queue: Queue) -> &mut Side {
-        &mut self.sides[queue as usize]
-    }
-
-    /// An operation's flags, as the side's bindings make them.
-    #[inline(always)]
-    fn flags(&mut self, queue: Queue, flags: u64) -> Result<u64> {
-        let side = self.side(queue);
-        if !side.is_enabled {
-            return Err(refusal(FI_EOPBADSTATE, "the endpoint or its context is not enabled"));
-        }
-        Ok(flags & !side.ignored | side.forced)
-    }
-
     #[inline(never)]
     pub fn poll(&mut self) {
         self.poll_inline();
@@ -230,47 +168,6 @@ impl State {
         if is_due {
             self.poll();
         }
-    }
-
-    /// Drops the operations of a side that has closed, since their buffers are the program's again.
-    pub fn abandon_side(&mut self, queue: Queue) -> Result {
-        if !self.endpoint.end_operations(queue)?.is_empty() {
-            log::warn("a context closed with transfers under way, so its connections to their peers have been ended");
-        }
-        self.discard_completions();
-        Ok(())
-    }
-
-    /// They have been counted, and with no queue to be read from they would fill the engine's table.
-    #[inline(never)]
-    fn discard_completions(&mut self) {
-        for queue in [Queue::Send, Queue::Receive] {
-            while !self.side(queue).has_queue && self.endpoint.next_completion(Some(queue)).is_some() {}
-        }
-    }
-
-    #[cold]
-    fn wake_sleepers(&mut self) {
-        self.sleepers.wake();
-    }
-
-    /// Wakes the sleepers if anything has moved since they armed the engine, and gives its pulse.
-    fn share_news(&mut self) -> u64 {
-        let pulse = self.endpoint.pulse();
-        // A short message shows in the pulse only by its ring, and so no longer once arming has parked that.
-        let news = (pulse, self.endpoint.counted(Counter::Receive).successes);
-        if std::mem::replace(&mut self.news_at_arming, news) != news {
-            self.sleepers.wake();
-        }
-        pulse
-    }
-
-    fn arm(&mut self, bell: &Arc<Bell>) -> Result<bool> {
-        bell.listen_to(self.endpoint.descriptor()?)?;
-        let is_idle = self.endpoint.arm_for_work()?;
-        self.share_news();
-        self.sleepers.add(bell);
-        Ok(is_idle)
     }
 
     fn log_totals(&self) {

@@ -2,7 +2,7 @@
 
 use crate::address_vector::{AddressVector, Name};
 use crate::errno::{Result, refusal};
-use flitwire::{Endpoint, PeerId, Route};
+use flitwire::{Address, Endpoint, PeerEvent, PeerId, Route};
 use flitwire_fabric_sys::*;
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ pub struct Peers {
     further: Vec<Vec<Option<PeerId>>>,
     /// Those that completions have named, each by its index.
     names: HashMap<PeerId, fi_addr_t>,
+    /// Those that the engine has lost. Inserting one would give a new id, which its stored messages do not have.
+    departed: HashMap<Address, PeerId>,
     /// How many have been used by each route.
     pub local: usize,
     pub remote: usize,
@@ -37,7 +39,8 @@ impl Peers {
         if let Some(peer) = known {
             return Ok(peer);
         }
-        let peer = endpoint.insert(&vector.address(name)?)?;
+        let address = vector.address(name)?;
+        let peer = self.take_departed(endpoint, &address).map_or_else(|| endpoint.insert(&address), Ok)?;
         match endpoint.route(peer)? {
             Route::Own => {}
             Route::Local => self.local += 1,
@@ -47,6 +50,20 @@ impl Peers {
         let peers = if context == 0 { &mut self.first } else { &mut self.further[context - 1] };
         peers.resize(peers.len().max(index + 1), None);
         Ok(*peers[index].insert(peer))
+    }
+
+    fn take_departed(&mut self, endpoint: &mut Endpoint, address: &Address) -> Option<PeerId> {
+        while let Some(event) = endpoint.next_event() {
+            if let PeerEvent::Left(peer) | PeerEvent::Failed(peer, _) = event {
+                if self.departed.len() == self.departed.capacity() {
+                    // Before it grows, it drops those that the engine has forgotten.
+                    self.departed.retain(|_, &mut peer| endpoint.route(peer).is_ok());
+                    self.departed.reserve(self.departed.len());
+                }
+                self.departed.extend(endpoint.peer_address(peer).map(|address| (address, peer)));
+            }
+        }
+        self.departed.remove(address).filter(|&peer| endpoint.route(peer).is_ok())
     }
 
     /// `None` for a peer that is not in the vector.
@@ -61,10 +78,11 @@ impl Peers {
 
     /// The connection stays: the peer may go on sending, and could not make another.
     pub fn forget(&mut self, endpoint: &mut Endpoint, index: usize) {
-        for peers in [&mut self.first].into_iter().chain(&mut self.further) {
-            if let Some(peer) = peers.get_mut(index).and_then(Option::take) {
-                _ = endpoint.release(peer);
-            }
+        let lists = [&mut self.first].into_iter().chain(&mut self.further);
+        for peer in lists.filter_map(|peers| peers.get_mut(index)?.take()).collect::<Vec<_>>() {
+            // If it is inserted again, it is tried afresh.
+            _ = endpoint.peer_address(peer).map(|address| self.take_departed(endpoint, &address));
+            _ = endpoint.release(peer);
         }
         self.names = HashMap::default();
     }

@@ -23,7 +23,7 @@ const ORDER: u64 = FI_ORDER_SAS
     | (FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAW)
     | (FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
     | (FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW);
-const LEVELS: u64 = FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+const EVERY_LEVEL: u64 = FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
 /// The numbers in an `fi_info`. Its pointers mean nothing here.
 #[derive(Clone, Copy, Default)]
@@ -115,7 +115,7 @@ impl Attributes {
 
     fn granted_transmit(&self, kind: fi_ep_type, longest: usize, depth: usize) -> Result<fi_tx_attr, Lack> {
         let asked = &self.transmit;
-        let levels = if kind == FI_EP_RDM { LEVELS } else { FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE };
+        let levels = if kind == FI_EP_RDM { EVERY_LEVEL } else { FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE };
         require(asked.op_flags & !(FI_COMPLETION | FI_INJECT | levels) == 0, "transmit flags")?;
         Ok(fi_tx_attr {
             op_flags: asked.op_flags,

@@ -34,6 +34,29 @@ TEST(an_object_that_is_in_use_stays_open) {
     }
 }
 
+TEST(a_message_outlives_a_sender_that_was_never_addressed) {
+    PAIR(.more_caps = FI_DIRECTED_RECV);
+    POST(send_with(a->ep, pattern(8, 1), 8, TAG, ID(1), FI_DELIVERY_COMPLETE));
+    EXPECT(a->tx, ID(1), SENT);
+    CLOSE(a->ep);
+    settle();
+    void *in = blank(8);
+    POST(fi_trecv(b->ep, in, 8, NULL, PEER, TAG, 0, ID(2)));
+    EXPECT(b->rx, ID(2), RECEIVED, .len = 8, .tag = TAG);
+    CHECK(holds(in, 8, 1));
+}
+
+TEST(a_forked_child_can_close_what_it_inherits_and_disturbs_nothing) {
+    PAIR(.progress = FI_PROGRESS_AUTO);
+    for (int round = 0, status; round < 10; round++) {
+        pass(a, PEER, b);
+        pid_t child = fork();
+        if (!child) _exit(fi_close(&a->ep->fid) || fi_close(&b->ep->fid) || fi_close(&a->domain->fid));
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    pass(b, PEER, a);
+}
+
 TEST(closing_drops_what_is_pending_with_no_entry) {
     PAIR();
     warm_up();
