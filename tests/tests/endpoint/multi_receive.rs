@@ -119,8 +119,8 @@ fn it_ends_with_the_peer_that_it_names() {
         }
         post(&mut pair, Filter::any_tag().from(peer), Buffer::zeroed(2 * MIB), 8);
         assert_message(&next_received(&mut pair), 100, 1);
-        // The long message has a piece only if its sender was not known to be gone.
-        let failures = received(&mut pair, 1 + usize::from(is_posted_first));
+        // The long message's piece, and then the whole.
+        let failures = received(&mut pair, 2);
         assert!(failures.iter().all(|failure| failure.result == Err(Failure::PeerLost(Cause::Left))));
         assert!(!failures.last().unwrap().has_more);
         assert_no_completion(&mut pair);
