@@ -126,6 +126,8 @@ pub enum Wait {
     Message,
     /// Take its part in something that this side has begun.
     Transfer,
+    /// Take what this side has yet to write to it.
+    Send,
 }
 
 /// How much a link has going on, which decides how often it is worth a system call.

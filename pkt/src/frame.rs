@@ -15,14 +15,14 @@ impl Kind {
     pub const RECORDS: Self = Self(1);
     /// Nothing but the next bytes of the last record, in sequence.
     pub const MORE: Self = Self(2);
-    /// An acknowledgement. The first byte counts the heavy senders to its sender. Bit `n` of the rest says that frame
-    /// `acknowledged + n` is held.
+    /// An acknowledgement. The body starts with an [`Ack`]. Bit `n` of the rest says that frame `acknowledged + n` is
+    /// held.
     pub const ACK: Self = Self(3);
     /// Opens a connection. The body is a greeting.
     pub const HELLO: Self = Self(4);
     /// Answers `HELLO` with a greeting.
     pub const WELCOME: Self = Self(5);
-    /// Asks for an `ACK`. The body is the sender's [`Callsign`], to which a `RESET` can go.
+    /// Asks for an `ACK`. The body is a [`Ping`].
     pub const PING: Self = Self(6);
     /// Ends a connection. The body is one [`Reason`] byte.
     pub const RESET: Self = Self(7);
@@ -135,7 +135,7 @@ pub struct Callsign {
 }
 
 impl Callsign {
-    /// The body of a `PING`.
+    /// The start of a [`Ping`].
     pub fn to_bytes(self) -> [u8; 12] {
         let mut bytes = [0; 12];
         bytes[..8].copy_from_slice(&self.id.0.to_le_bytes());
@@ -149,6 +149,26 @@ impl Callsign {
         let first_sequence = Sequence(u32::from_le_bytes(*rest.first_chunk()?));
         Some(Self { id: ConnectionId::from_bits(u64::from_le_bytes(*id)), first_sequence })
     }
+}
+
+/// The body of a `PING`.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ping {
+    /// The sender's [`Callsign`], to which a `RESET` can go.
+    pub callsign: [u8; 12],
+    /// Counts a connection's pings from 1, and wraps.
+    pub number: U32,
+}
+
+/// The start of an `ACK`'s body.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ack {
+    /// How many heavy senders its sender has.
+    pub senders: u8,
+    /// The number of the latest [`Ping`] that its sender has read, or zero.
+    pub echo: U32,
 }
 
 /// Says which part of a frame's body follows it in a `PIECE`.

@@ -4,7 +4,8 @@ use flitwire_core::network::{Delivery, Nanos};
 use flitwire_core::{Cause, Error, Failure, Filter, Label, Limits, PeerId, Token};
 use flitwire_pkt::frame::Kind;
 use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 const LENGTHS: [usize; 4] = [0, 8, 20_000, 400_000];
@@ -196,5 +197,101 @@ fn the_end_of_such_a_peer_is_known_within_a_second() {
         let start = world.now();
         assert_eq!(world.completion(0).result, Err(Failure::PeerLost(Cause::Gone)));
         assert!(world.now() - start < SECOND / 2);
+    }
+}
+
+/// What is sent to node 1 queues, as in a socket from which each poll reads a batch.
+#[test]
+fn a_peer_that_is_slow_to_read_old_pings_is_not_taken_for_a_blocked_path() {
+    let mut world = World::new(1, &[without_timeout(Delivery::Lossy); 2]);
+    let (peer, _) = world.connect(0, 1);
+    let socket = Rc::new(RefCell::new(VecDeque::new()));
+    let queue = socket.clone();
+    world.set_gate(move |frame| frame.to == 0 || (queue.borrow_mut().push_back(frame.clone()), false).1);
+    world[0].receive(Filter::untagged().from(peer), Bytes::blank(8), Token(0)).unwrap();
+    world.run_for(600 * SECOND);
+    world.inject(0, peer, b"patience").unwrap();
+    while !socket.borrow().is_empty() {
+        world.run_for(SECOND);
+        let batch = std::iter::from_fn(|| socket.borrow_mut().pop_front()).take(32);
+        batch.for_each(|frame| world.fabric().deliver(frame, 0));
+        assert_eq!(world[0].peer_status(peer), Ok(()));
+    }
+    assert_eq!(world.receive(1, Filter::untagged(), 8).message(), Ok(&b"patience"[..]));
+}
+
+/// Node 1 sends `count` messages and stops polling. Node 0 then posts receives for them, one at a time.
+fn read_from_busy_sender(setup: Setup, count: usize, length: usize, capacity: usize) -> (World, PeerId) {
+    let mut world = World::new(1, &[setup; 2]);
+    let (peer, back) = world.connect(0, 1);
+    (0..count).for_each(|_| world[1].send(back, Label::Untagged, Bytes::blank(length), Token(0)).unwrap());
+    world[1].poll();
+    world.paused.push(1);
+    for _ in 0..count {
+        world.run_for(10 * MILLISECOND);
+        world[0].receive(Filter::untagged().from(peer), Bytes::blank(capacity), Token(0)).unwrap();
+    }
+    world.run_for(10 * MILLISECOND);
+    assert!(!world[0].settle(), "node 0 has written nothing");
+    (world, peer)
+}
+
+/// The replies are a `CREDIT`, a `DONE`, and more `ACCEPT`s than the window holds.
+#[test]
+fn a_busy_sender_need_not_acknowledge_the_replies_to_its_messages() {
+    for (count, length, capacity) in [(40, 8, 8), (1, 1 << 20, 0), (10, 1 << 20, 1 << 20)] {
+        let (mut world, peer) = read_from_busy_sender(Setup::default(), count, length, capacity);
+        world[0].receive(Filter::untagged().from(peer), Bytes::blank(8), Token(1)).unwrap();
+        world.run_for(100 * SECOND);
+        assert_eq!(world[0].peer_status(peer), Ok(()), "{count} of {length} bytes");
+        // The user's own message starts the clock, though it may find no room behind the replies.
+        world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(2)).unwrap();
+        world.run_for(25 * SECOND);
+        assert_eq!(world[0].peer_status(peer), Ok(()));
+        world.run_for(15 * SECOND);
+        assert_eq!(world[0].peer_status(peer), Err(Error::PeerLost(Cause::Silent)));
+    }
+}
+
+#[test]
+fn a_removed_peer_that_acknowledges_no_reply_gives_up_its_place() {
+    let (mut world, peer) = read_from_busy_sender(Setup::default(), 40, 8, 8);
+    world[0].remove(peer).unwrap();
+    let address = *world[1].address();
+    assert_eq!(world[0].insert(&address), Err(Error::WouldBlock));
+    world.run_for(40 * SECOND);
+    world[0].insert(&address).unwrap();
+}
+
+/// Node 1 is busy, and node 2 dies: after it has been served, or halfway through its greeting.
+#[test]
+fn a_full_table_finds_its_dead_callers_and_keeps_its_busy_ones() {
+    for is_served in [true, false] {
+        let usual = Setup::default();
+        let mut world = World::new(1, &[Setup { limits: Limits { peers: 2, ..usual.limits }, ..usual }, usual, usual]);
+        let (_, busy) = world.connect(1, 0);
+        world.paused.push(1);
+        world.set_gate(move |frame| is_served || frame.to != 2);
+        let call = |world: &mut World| {
+            let server = world.insert(2, 0);
+            world[2].send(server, Label::Untagged, Bytes::blank(0), Token(0)).unwrap();
+            world.run_for(SECOND);
+            world[2].peer_status(server)
+        };
+        assert_eq!(call(&mut world), Ok(()));
+        if is_served {
+            assert_eq!(world.receive(0, Filter::untagged(), 0).result, Ok(()));
+        }
+        world.set_gate(|_| false);
+        world.start(2, &usual);
+        world.set_gate(|_| true);
+        assert_eq!(call(&mut world), Err(Error::PeerLost(Cause::Full)));
+        assert_eq!(call(&mut world), Ok(()));
+        assert_eq!(world.receive(0, Filter::untagged(), 0).result, Ok(()));
+        world.run_for(100 * SECOND);
+        assert_eq!(world[0].peer_status(busy), Ok(()));
+        world.set_gate(|frame| panic!("the checks go on: {frame:?}"));
+        world.run_for(SECOND);
+        world.set_gate(|_| true);
     }
 }

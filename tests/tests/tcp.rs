@@ -303,6 +303,31 @@ fn a_receive_outwaits_a_busy_peer() {
 }
 
 #[test]
+fn a_receive_outwaits_a_peer_that_only_calls_out_and_then_takes_no_credit() {
+    let [mut waiter, mut hidden] = [(); 2].map(|()| tcp().peer_timeout(deaths::SHORT_TIMEOUT).open().unwrap());
+    // With its queue full, a listener drops each SYN as a firewall would.
+    let wall = TcpListener::bind("127.0.0.1:0").unwrap();
+    nix::sys::socket::listen(&wall, nix::sys::socket::Backlog::new(0).unwrap()).unwrap();
+    let _queued = TcpStream::connect(wall.local_addr().unwrap()).unwrap();
+    let to_hidden = waiter.insert(&at(hidden.address(), &wall)).unwrap();
+    let post = |it: &mut Endpoint| it.receive(Filter::any_tag().from(to_hidden), Buffer::zeroed(8), Token(0)).unwrap();
+    post(&mut waiter);
+    assert!(matches!(waiter.wait(3 * deaths::SHORT_TIMEOUT), Err(Error::TimedOut)));
+
+    let to_waiter = hidden.insert(&waiter.address()).unwrap();
+    hidden.send(to_waiter, Tag(0), message(8, 0), Token(0)).unwrap();
+    assert_message(&next_receive(&mut waiter, &mut [&mut hidden]), 8, 0);
+    (0..40).for_each(|seed| hidden.send(to_waiter, Tag(0), message(8, seed), Token(0)).unwrap());
+    hidden.progress();
+    (0..41).for_each(|_| post(&mut waiter));
+    (0..40).for_each(|seed| assert_message(&waiter.wait(PATIENCE).unwrap(), 8, seed));
+    assert!(matches!(waiter.wait(3 * deaths::SHORT_TIMEOUT), Err(Error::TimedOut)));
+
+    let to_nobody = Address { instance: Instance(1), ..at(hidden.address(), &wall) };
+    assert_eq!(refusal(&mut waiter, &to_nobody, &mut []), Cause::Silent);
+}
+
+#[test]
 fn mute_strangers_hold_few_descriptors_and_not_for_long() {
     alone(|| {
         let mut endpoint = tcp().max_peers(1).peer_timeout(Duration::from_secs(2)).open().unwrap();

@@ -8,7 +8,7 @@ use super::opening::{Inquiry, Opening};
 use super::socket::{self, Socket};
 use super::watcher::Source;
 use flitwire_core::link::{Handler, Slot, Wait};
-use flitwire_core::network::{Nanos, Spent};
+use flitwire_core::network::{Nanos, Spent, UNREACHABLE_FOR};
 use flitwire_core::{Cause, Route};
 use flitwire_pkt::frame::Reason;
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
@@ -30,6 +30,8 @@ pub(super) struct Call {
     give_up_at: Nanos,
     /// Something is waiting to be sent.
     is_needed: bool,
+    /// Until then there is reason to think that the peer's host has gone. Dropped packets alone may be a firewall's work.
+    suspect_until: Option<Nanos>,
 }
 
 impl Call {
@@ -40,13 +42,18 @@ impl Call {
         }
     }
 
-    /// The peer's kernel has the question, and the peer may take as long as it likes over it.
+    /// The peer may take as long as it likes to answer, or to make a call of its own.
     fn is_resting(&self) -> bool {
-        !self.is_needed && self.inquiry.asked_on().is_some()
+        !self.is_needed && (self.inquiry.asked_on().is_some() || self.suspect_until.is_none())
     }
 
     /// Keeps the time in which it has been resting from counting against the peer.
     fn renew(&mut self, now: Nanos, timeout: Nanos) {
+        self.suspect_until.take_if(|until| *until <= now);
+        if self.inquiry.asked_on().is_some() {
+            // A host that has been reached once has no excuse for dropping a later call.
+            self.suspect_until = Some(Nanos::MAX);
+        }
         if self.is_resting() {
             self.give_up_at = now.saturating_add(timeout);
         }
@@ -55,7 +62,7 @@ impl Call {
     /// The engine is waiting for the peer, so the kernel is to notice if its host goes.
     pub fn check(&mut self, wait: Wait, now: Nanos, timeout: Nanos) {
         self.renew(now, timeout);
-        self.is_needed |= wait == Wait::Transfer;
+        self.is_needed |= wait >= Wait::Transfer;
         if let Some(socket) = self.inquiry.asked_on().filter(|socket| sockopt::socket_keepalive(socket) == Ok(false)) {
             _ = socket.prepare(timeout).and_then(|()| sockopt::set_socket_keepalive(socket, true));
         }
@@ -68,7 +75,8 @@ impl Call {
 
     /// When it needs looking at if nothing signals.
     pub fn deadline(&self) -> Nanos {
-        if self.is_resting() { Nanos::MAX } else { self.inquiry.redial_at().unwrap_or(Nanos::MAX).min(self.give_up_at) }
+        let give_up_at = if self.is_resting() { Nanos::MAX } else { self.give_up_at };
+        self.inquiry.redial_at().unwrap_or(Nanos::MAX).min(give_up_at)
     }
 }
 
@@ -108,8 +116,8 @@ impl Tcp {
     pub(super) fn call(&mut self, slot: Slot, peer: &Address) -> Result<(), Cause> {
         let (attempt, now) = (self.next_serial(), self.stopwatch.advance());
         let inquiry = Inquiry::new(peer.locator.ok_or(Cause::Gone)?, self.greeting(stream::HELLO, attempt, peer));
-        let mut call =
-            Call { inquiry, attempt, peer: *peer, give_up_at: now.saturating_add(self.peer_timeout), is_needed: false };
+        let give_up_at = now.saturating_add(self.peer_timeout);
+        let mut call = Call { inquiry, attempt, peer: *peer, give_up_at, is_needed: false, suspect_until: None };
         // A failure is left for a poll to find again and report, since the peer's own call may be waiting there.
         if self.ask(slot, &mut call.inquiry).is_err() {
             call.inquiry.back_off(now);
@@ -151,7 +159,10 @@ impl Tcp {
                 Some(socket::cause_of(error))
             }
             // A peer hangs up on a caller that is slow to greet it, and a route may come back.
-            Err(_) => {
+            Err(error) => {
+                if socket::is_unreachable(error) {
+                    call.suspect_until = call.suspect_until.max(Some(now + UNREACHABLE_FOR));
+                }
                 call.inquiry.back_off(now);
                 None
             }

@@ -38,11 +38,16 @@ pub(super) fn is_want_of_descriptors(error: Errno) -> bool {
     matches!(error, Errno::MFILE | Errno::NFILE)
 }
 
+/// Whether an error is the network's word that the peer's host cannot be reached.
+pub(super) fn is_unreachable(error: Errno) -> bool {
+    matches!(error, Errno::HOSTUNREACH | Errno::NETUNREACH | Errno::HOSTDOWN)
+}
+
 /// What an error on a connection says of its peer.
 pub(super) fn cause_of(error: Errno) -> Cause {
     match error {
         // A timeout is reported as the last ICMP error, if there was one.
-        Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NETUNREACH | Errno::HOSTDOWN => Cause::Silent,
+        _ if error == Errno::TIMEDOUT || is_unreachable(error) => Cause::Silent,
         _ if is_shortage(error) => Cause::System(error.raw_os_error()),
         _ => Cause::Gone,
     }

@@ -9,7 +9,7 @@ use super::silence::Silence;
 use super::{Device, Group, Nanos};
 use crate::link::Statistics;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{Callsign, ConnectionId, Header, Kind, Sequence};
+use flitwire_pkt::frame::{Ack, Callsign, ConnectionId, Header, Kind, Ping, Sequence};
 use flitwire_pkt::handshake::Greeting;
 use zerocopy::IntoBytes;
 
@@ -111,15 +111,17 @@ impl Open {
     }
 
     /// Asks for an acknowledgement, in a way that lets a peer which has forgotten the connection answer with a reset.
-    pub fn ping(&self, own: Callsign, to: &Locator) -> Control {
-        Control::new(to, self.header(Kind::PING), &own.to_bytes())
+    pub fn ping(&mut self, own: Callsign, to: &Locator) -> Control {
+        let ping = Ping { callsign: own.to_bytes(), number: self.sender.next_ping().0.into() };
+        Control::new(to, self.header(Kind::PING), ping.as_bytes())
     }
 
     pub fn ack(&mut self, pool: &HoldingPool, crowd: &mut Crowd, to: &Locator, now: Nanos) -> Control {
-        let mut body = [0; 1 + REACH as usize / 8];
-        let [senders, bitmap @ ..] = &mut body;
-        *senders = crowd.count(&mut self.tally, self.receiver.expected, now);
-        let length = 1 + self.receiver.take_ack(pool, bitmap).len();
+        let mut body = [0; size_of::<Ack>() + REACH as usize / 8];
+        let (start, bitmap) = body.split_at_mut(size_of::<Ack>());
+        let senders = crowd.count(&mut self.tally, self.receiver.expected, now);
+        start.copy_from_slice(Ack { senders, echo: self.receiver.latest_ping.0.into() }.as_bytes());
+        let length = start.len() + self.receiver.take_ack(pool, bitmap).len();
         Control::new(to, self.header(Kind::ACK), &body[..length])
     }
 }

@@ -3,10 +3,10 @@
 use super::Device;
 use super::receiver::REACH;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{Callsign, Header, Kind, Reason};
+use flitwire_pkt::frame::{Ack, Callsign, Header, Kind, Reason};
 
 /// An `ACK` with a whole bitmap.
-const LONGEST: usize = Header::SIZE + 1 + REACH as usize / 8;
+const LONGEST: usize = Header::SIZE + size_of::<Ack>() + REACH as usize / 8;
 
 pub(super) struct Control {
     to: Locator,

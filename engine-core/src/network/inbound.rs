@@ -7,9 +7,10 @@ use super::{Connections, Nanos};
 use crate::Cause;
 use crate::link::{Handler, Slot};
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{Callsign, Header, Kind, Reason};
+use flitwire_pkt::frame::{Ack, Callsign, Header, Kind, Ping, Reason, Sequence};
 use flitwire_pkt::handshake::Greeting;
 use flitwire_pkt::record::{self, Head};
+use zerocopy::FromBytes;
 
 /// A `HELLO` that waits for the device to finish receiving, because the answer depends on the route back.
 pub(super) type Caller = (Locator, [u8; size_of::<Greeting>()]);
@@ -105,7 +106,7 @@ impl Connections<'_> {
             (Kind::RESET, _) => return self.lose(handler, slot, cause_of(body)),
             _ => return self.statistics.malformed += 1,
         };
-        let (&senders, held) = body.split_first().filter(|_| header.kind == Kind::ACK).unwrap_or((&0, &[]));
+        let (ack, held) = Ack::read_from_prefix(body).ok().filter(|_| header.kind == Kind::ACK).unwrap_or_default();
         if open.sender.on_ack(&mut self.frames, header.acknowledged, held, now).is_none() {
             return self.statistics.malformed += 1;
         }
@@ -122,8 +123,11 @@ impl Connections<'_> {
                 Ok(None) => {}
                 Err(Malformed) => self.statistics.malformed += 1,
             },
-            Kind::ACK => open.sender.on_answer(senders),
-            Kind::PING => open.receiver.on_ping(now),
+            Kind::ACK => open.sender.on_answer(ack),
+            Kind::PING => match Ping::read_from_bytes(body) {
+                Ok(ping) => open.receiver.on_ping(Sequence(ping.number.get()), now),
+                Err(_) => self.statistics.malformed += 1,
+            },
             _ => match Head::split(body) {
                 Some((head, body, [])) if head.kind() == record::Kind::DATAGRAM => handler.record(slot, head, body),
                 _ => self.statistics.malformed += 1,

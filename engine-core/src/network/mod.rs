@@ -23,6 +23,7 @@ pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Bounce, Capabilities, Clock, Delivery, Device, Nanos};
 pub use handshake::more_patient;
 pub use replays::{Group, Spent};
+pub use silence::UNREACHABLE_FOR;
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
 use crate::link::{CopyWay, Ending, Pull, Pulled, Wait};

@@ -295,6 +295,23 @@ impl Outbox {
         }
     }
 
+    /// Whether it holds any record but replies to the peer's own, which a peer that is busy need not acknowledge.
+    #[cold]
+    pub fn has_data(&self, pool: &mut FramePool) -> bool {
+        use record::Kind;
+        pool.frames.iter(&self.frames).map(|index| &pool.frames[index]).any(|frame| {
+            let mut records = &pool.blocks.bytes(frame.block)[usize::from(frame.start) + Header::SIZE..frame.end()];
+            while let Some((head, _, rest)) = Head::split(records).filter(|_| frame.kind == frame::Kind::RECORDS) {
+                match head.kind() {
+                    Kind::PADDING => break,
+                    Kind::CREDIT | Kind::RECEIPT | Kind::ACCEPT | Kind::DONE | Kind::ANSWER => records = rest,
+                    _ => return true,
+                }
+            }
+            frame.kind == frame::Kind::MORE
+        })
+    }
+
     /// Frees the oldest frame.
     #[inline(always)]
     pub fn pop(&mut self, pool: &mut FramePool) -> Option<Frame> {

@@ -41,14 +41,18 @@ pub(super) struct Receiver {
     pub ack_at: Option<Nanos>,
     /// The peer has asked for an `ACK`, and no other frame will do.
     is_pinged: bool,
+    pub latest_ping: Sequence,
 }
 
 impl Receiver {
     pub fn new(first: Sequence) -> Self {
-        Self { expected: first, held: List::default(), ack_at: None, is_pinged: false }
+        Self { expected: first, held: List::default(), ack_at: None, is_pinged: false, latest_ping: Sequence(0) }
     }
 
-    pub fn on_ping(&mut self, now: Nanos) {
+    pub fn on_ping(&mut self, number: Sequence, now: Nanos) {
+        if self.latest_ping.is_before(number) {
+            self.latest_ping = number;
+        }
         (self.ack_at, self.is_pinged) = (Some(now), true);
     }
 
@@ -142,8 +146,8 @@ impl Receiver {
         }
     }
 
-    /// Writes the body of an `ACK` to `bitmap`, which is zero, and gives the part that is needed.
-    pub fn take_ack<'a>(&mut self, pool: &HoldingPool, bitmap: &'a mut [u8; REACH as usize / 8]) -> &'a [u8] {
+    /// Marks the held frames in `bitmap`, which is [`REACH`] zero bits, and gives the part that is needed.
+    pub fn take_ack<'a>(&mut self, pool: &HoldingPool, bitmap: &'a mut [u8]) -> &'a [u8] {
         (self.ack_at, self.is_pinged) = (None, false);
         let mut length = 0;
         for index in pool.frames.iter(&self.held) {

@@ -12,7 +12,7 @@ use crate::link::{Fill, Portion};
 use crate::memory::Index;
 use core::ops::RangeInclusive;
 use flitwire_pkt::Locator;
-use flitwire_pkt::frame::{Header, Sequence};
+use flitwire_pkt::frame::{Ack, Header, Sequence};
 use flitwire_pkt::record::Head;
 
 /// The longest wait between two probes.
@@ -78,6 +78,10 @@ pub(super) struct Sender {
     may_repeat: bool,
     /// An acknowledgement with no news has come since the last probe.
     is_answered: bool,
+    /// The number of the last ping.
+    pings: Sequence,
+    /// What that was when a wait began or a probe last went. A peer that has yet to read so far cannot have the frame.
+    pings_ahead: Sequence,
     /// How often all frames were acknowledged only after a probe, since the round trip was last measured.
     unmeasured: u32,
 }
@@ -106,6 +110,8 @@ impl Sender {
             probes: 0,
             may_repeat: delivery == Delivery::Lossy,
             is_answered: false,
+            pings: Sequence(0),
+            pings_ahead: Sequence(0),
             unmeasured: 0,
         }
     }
@@ -342,17 +348,22 @@ impl Sender {
 
     /// Follows [`on_ack`](Self::on_ack) for an `ACK`. One that comes after a ping and brings no news shows a loss.
     #[inline]
-    pub fn on_answer(&mut self, senders: u8) {
+    pub fn on_answer(&mut self, ack: Ack) {
         if self.delivery == Delivery::Lossy {
-            self.congestion.share_with(senders);
+            self.congestion.share_with(ack.senders);
         }
-        if self.probes > 0 {
+        if self.probes > 0 && !Sequence(ack.echo.get()).is_before(self.pings_ahead) {
             // The peer is back, so the long wait that its absence brought about is over.
             if !self.may_repeat {
                 self.probes = self.probes.min(PROBES_BEFORE_PING);
             }
             (self.may_repeat, self.is_answered) = (true, true);
         }
+    }
+
+    pub fn next_ping(&mut self) -> Sequence {
+        self.pings = self.pings.plus(1);
+        self.pings
     }
 
     /// Whether a ping has to follow a timeout. Unlike a probe, it lets a peer that has restarted answer with a reset.
@@ -455,6 +466,9 @@ impl Sender {
             }
         }
         self.may_repeat &= was_answered || self.probes <= MOST_BLIND_PROBES;
+        if self.may_repeat || self.probes == 1 {
+            self.pings_ahead = self.pings;
+        }
         if !self.may_repeat {
             return Some(Timeout::Waited(waited));
         }

@@ -1,7 +1,7 @@
 //! Finding out that a peer has gone: asking it, reading what bounces, and counting how long it has not answered.
 //!
-//! A peer that does not answer may only be busy. So its silence counts only while it owes an acknowledgement or a
-//! greeting, or while there is a reason to think that no question can reach it.
+//! A peer that does not answer may only be busy. So its silence counts only while it holds up the user's data,
+//! or while there is a reason to think that no question can reach it.
 
 use super::connection::Phase;
 use super::{Bounce, CHECK_EVERY, Connections, Device, Nanos};
@@ -12,7 +12,7 @@ use flitwire_pkt::handshake::Greeting;
 use zerocopy::FromBytes;
 
 /// How long a report that a host is unreachable stands. Linux tries for 3 s to find a neighbour before each report.
-const UNREACHABLE_FOR: Nanos = 5_000_000_000;
+pub const UNREACHABLE_FOR: Nanos = 5_000_000_000;
 
 /// A run of questions with no answer.
 #[derive(Clone, Copy)]
@@ -22,6 +22,14 @@ pub(super) struct Silence {
 }
 
 impl Connections<'_> {
+    /// Whether a peer has data to acknowledge, or seems to be out of reach.
+    #[cold]
+    pub(super) fn is_silence_suspect(&mut self, slot: Slot, device: &mut impl Device, now: Nanos) -> bool {
+        let Some(connection) = &self.table[slot.index()] else { return false };
+        let has_data = matches!(&connection.phase, Phase::Open(open) if open.sender.outbox.has_data(&mut self.frames));
+        has_data || now < connection.unreachable_until || !device.is_working()
+    }
+
     /// Notes that a peer has been asked again, after a wait that was meant to be `patience`. Any more than that was
     /// time in which this side did not poll.
     pub(super) fn count_silence(&mut self, handler: &mut impl Handler, slot: Slot, patience: Nanos, now: Nanos) {
@@ -42,26 +50,28 @@ impl Connections<'_> {
         now: Nanos,
     ) {
         let has_evidence = self.capabilities.bounces;
-        let Some(connection) = self.get(slot) else { return };
-        let is_owed = match &connection.phase {
+        let Some(Some(connection)) = self.table.get_mut(slot.index()) else { return };
+        let own = connection.callsign();
+        let is_owed = match &mut connection.phase {
             Phase::Open(open) => {
-                open.ping(connection.callsign(), &connection.locator).send(device);
+                open.ping(own, &connection.locator).send(device);
                 // The timer that repeats frames counts this silence, but it may have backed off too far to ask in time.
-                if !open.sender.outbox.frames.is_empty() {
+                if open.sender.outbox.has_data(&mut self.frames) {
                     return;
                 }
-                wait == Wait::Transfer && !has_evidence
+                // Replies may be taking up the room that the user's data needs.
+                wait == Wait::Send && !open.sender.outbox.frames.is_empty() || wait >= Wait::Transfer && !has_evidence
             }
             Phase::Greeting { repeat_at, .. } => {
                 if repeat_at.is_none() {
                     connection.hello().send(device);
                 }
-                wait == Wait::Transfer
+                wait >= Wait::Transfer
             }
         };
-        if is_owed || now < connection.unreachable_until || !device.is_working() {
+        if is_owed || self.is_silence_suspect(slot, device, now) {
             self.count_silence(handler, slot, CHECK_EVERY, now);
-        } else {
+        } else if let Some(connection) = self.get(slot) {
             connection.silence = None;
         }
     }

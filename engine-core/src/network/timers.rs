@@ -28,7 +28,10 @@ impl Connections<'_> {
     pub(super) fn run_timers(&mut self, handler: &mut impl Handler, device: &mut impl Device, now: Nanos) {
         self.for_each_watched(|this, slot| {
             match this.repeat_overdue(slot, device, now)? {
-                Timeout::Waited(patience) => this.count_silence(handler, slot, patience, now),
+                Timeout::Waited(patience) if this.is_silence_suspect(slot, device, now) => {
+                    this.count_silence(handler, slot, patience, now);
+                }
+                Timeout::Waited(_) => {}
                 Timeout::Blocked => this.lose(handler, slot, Cause::Path),
             }
             Some(())

@@ -46,6 +46,7 @@ impl<B: Buffer> Transfers<'_, B> {
             self.forget_departed_callers(|_| true);
         }
         if self.peers.is_full() {
+            self.suspect_callers();
             return Err(Error::LimitReached(Limit::Peers));
         }
         let slot = self.peers.add(address, route);

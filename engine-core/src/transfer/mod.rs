@@ -123,6 +123,8 @@ pub(crate) struct Transfers<'m, B> {
     pools: Pools,
     /// When peers were last checked on, by the network link's clock.
     checked_at: u64,
+    /// For how many more turns idle callers are checked on too.
+    crowded_turns: u64,
     strays: strays::Strays<B>,
     /// How often a queue has written some of what it holds and left the rest.
     strides: u64,
@@ -152,6 +154,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             store: pools.store(arena, limits.peers),
             pools,
             checked_at: 0,
+            crowded_turns: 0,
             strays: strays::Strays::new(),
             strides: 0,
             service: Service::default(),

@@ -3,15 +3,25 @@
 
 use super::{Session, Transfers};
 use crate::link::{Link, Slot, Wait};
+use crate::memory::List;
 use crate::network::CHECK_EVERY;
 use crate::peers::Status;
 use crate::{Buffer, Error, Route};
 
+/// For how many turns callers are checked on once the table has been found full. To show that a host is out of reach
+/// takes a whole `peer_timeout`, and this is twice the usual one.
+const CROWDED_TURNS: u64 = 60_000_000_000 / CHECK_EVERY;
+
 impl Session {
     fn wait(&self) -> Option<Wait> {
-        let is_holding_up = self.is_waiting() || self.has_backlog();
-        let is_named = !(self.directed.is_empty() && self.stored.is_empty());
-        is_holding_up.then_some(Wait::Transfer).or(is_named.then_some(Wait::Message))
+        let has_any = |lists: &[List]| lists.iter().any(|list| !list.is_empty());
+        if has_any(&[self.sends, self.streams, self.asking.queued]) {
+            Some(Wait::Send)
+        } else if self.is_waiting() || has_any(&[self.pulls, self.replies, self.answering.ready]) {
+            Some(Wait::Transfer)
+        } else {
+            (self.has_backlog() || has_any(&[self.directed, self.stored])).then_some(Wait::Message)
+        }
     }
 
     /// Notes a wait that leaves no operation behind, such as that of a program which retries an inject or a probe.
@@ -25,8 +35,13 @@ impl<B: Buffer> Transfers<'_, B> {
     /// The refusal of an inject, which the program will try again.
     #[cold]
     pub(super) fn would_block(&mut self, peer: Slot) -> Error {
-        self.peers[peer].state.note_wait(Wait::Transfer);
+        self.peers[peer].state.note_wait(Wait::Send);
         Error::WouldBlock
+    }
+
+    /// Nothing waits for a caller that is idle, so one that has died would keep its place for good.
+    pub(super) fn suspect_callers(&mut self) {
+        self.crowded_turns = CROWDED_TURNS * self.peers.slots().len() as u64;
     }
 
     /// Has `link` check on the peers whose turn has come, if they are being waited for. Each has one turn in
@@ -42,13 +57,22 @@ impl<B: Buffer> Transfers<'_, B> {
             self.peers[source].state.note_wait(Wait::Message);
         }
         for slot in turns.take(count as usize).map(|turn| Slot((turn % count) as u32)) {
+            self.crowded_turns = self.crowded_turns.saturating_sub(1);
             let peer = &mut self.peers[slot];
-            if peer.route == Route::Remote
-                && matches!(peer.status, Status::Unconnected | Status::Connected)
-                && let Some(wait) = peer.state.noted_wait.take().max(peer.state.wait())
-                && self.connect(link, slot).is_ok()
-            {
-                link.check_on(self, slot, wait);
+            if self.crowded_turns > 0 && peer.status == Status::Connected && !peer.is_inserted {
+                peer.state.note_wait(Wait::Message);
+            }
+            match (peer.route, peer.status) {
+                (Route::Remote, Status::Unconnected | Status::Connected) => {
+                    if let Some(wait) = peer.state.noted_wait.take().max(peer.state.wait())
+                        && self.connect(link, slot).is_ok()
+                    {
+                        link.check_on(self, slot, wait);
+                    }
+                }
+                // It holds its place until it has acknowledged everything, even replies.
+                (Route::Remote, Status::Leaving) => link.check_on(self, slot, Wait::Send),
+                _ => {}
             }
         }
     }
