@@ -139,6 +139,19 @@ fn a_receive_ends_when_its_tcp_peer_is_cut_off() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_receive_ends_when_a_tcp_peer_that_it_never_met_is_unreachable() {
+    let hosts = joined_hosts([1500; 2]);
+    let open = || tcp().bind("wire").peer_timeout(deaths::SHORT_TIMEOUT).open().unwrap();
+    let [mut near, far] = hosts.each_ref().map(|host| host.inside(open));
+    hosts[1].ip("address flush dev wire");
+    hosts[0].enter();
+    let peer = near.insert(&far.address()).unwrap();
+    near.receive(flitwire::Filter::any_tag().from(peer), Buffer::zeroed(8), Token(0)).unwrap();
+    deaths::assert_ends(&mut near, peer, Cause::Silent);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn udp_adapts_to_a_path_that_silently_drops_long_packets() {
     paths::messages_pass_a_narrow_bridge(&paths::bridged_hosts(), udp());
 }
