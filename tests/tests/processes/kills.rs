@@ -225,8 +225,8 @@ fn survive_kills(way: Way, at_once: usize, count: u64) {
         );
         eprintln!("descriptors, regions, mappings, heap, resident: {before:?} after a quarter, {after:?} at the end");
         assert!(slowest < Duration::from_secs(1) && failed_operations > count);
-        // The tables keep the most that they have held, and a busy UDP endpoint opens one more socket, once.
-        let slack = [usize::from(way.route == Route::Remote), 0, 2, 4 * KIB, 4 * MIB];
+        // The tables keep the most that they have held, and each of the two UDP endpoints may open one more socket, once.
+        let slack = [if way.route == Route::Remote { 2 } else { 0 }, 0, 2, 4 * KIB, 4 * MIB];
         assert!((0..5).all(|index| after[index] <= before[index] + slack[index]));
         assert_nothing_is_left(if way.route == Route::Local { 2 } else { 0 });
     });
