@@ -1,9 +1,13 @@
+can_run_xdp() {
+    ((EUID == 0)) || { skip "needs root"; return 1; }
+    need ip iproute2 && need unshare util-linux || { skip "needs ip and unshare"; return 1; }
+    unshare --net --mount true || { skip "cannot make a network namespace"; return 1; }
+    grep -q '^XDP ' /proc/net/protocols || { skip "needs a kernel with CONFIG_XDP_SOCKETS"; return 1; }
+}
+
 # The conformance suite, the device's own tests and `flitwire perf`, each between namespaces of its own.
 suite_xdp() {
-    ((EUID == 0)) || { skip "needs root"; return; }
-    need ip iproute2 && need unshare util-linux || { skip "needs ip and unshare"; return; }
-    unshare --net --mount true || { skip "cannot make a network namespace"; return; }
-    grep -q '^XDP ' /proc/net/protocols || { skip "needs a kernel with CONFIG_XDP_SOCKETS"; return; }
+    can_run_xdp || return 0
     # Most of a test's time goes in waiting for the kernel to set up and tear down. This builds the command too.
     nextest --workspace --run-ignored only --test-threads $((2 * $(nproc))) \
         -E 'binary(=xdp) | test(/(^|::)xdp(_to_udp|_from_udp)?$/)' || return
