@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use flitwire_tools::size_label;
 use serde::Serialize;
 
 use super::cores::Cores;
@@ -124,14 +125,6 @@ fn figure(test: Test, size: usize, batch: &Batch) -> f64 {
     }
 }
 
-/// The size in the largest unit that states it exactly.
-fn size_label(size: usize) -> String {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    let exact = units.into_iter().find(|&(shift, _)| size > 0 && size.trailing_zeros() >= shift);
-    let (shift, unit) = exact.unwrap_or((0, "B"));
-    format!("{} {unit}", size >> shift)
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -144,10 +137,5 @@ mod tests {
         assert_eq!(figure(Test::Latency, 8, &batch), 250.0);
         assert_eq!(figure(Test::Rate, 8, &batch), 4.0);
         assert_eq!(figure(Test::Bandwidth, 1000, &batch), 4.0);
-    }
-
-    #[test]
-    fn sizes_are_labelled_exactly() {
-        assert_eq!([0, 13, 4096, 4097, 3 << 20].map(size_label), ["0 B", "13 B", "4 KiB", "4097 B", "3 MiB"]);
     }
 }
