@@ -1,7 +1,7 @@
 //! What a peer sees when an endpoint removes it, is dropped, or does not poll for a long time.
 
 use flitwire_core::network::{Delivery, Nanos};
-use flitwire_core::{Cause, Error, Failure, Filter, Label, Limits, PeerId, Token};
+use flitwire_core::{Cause, Error, Failure, Filter, Label, Limits, PeerId, Rights, Token, Verb};
 use flitwire_pkt::frame::Kind;
 use flitwire_tests::simulator::{Bytes, Faults, MICROSECOND, MILLISECOND, SECOND, Setup, World};
 use std::cell::{Cell, RefCell};
@@ -250,6 +250,75 @@ fn a_busy_sender_need_not_acknowledge_the_replies_to_its_messages() {
         assert_eq!(world[0].peer_status(peer), Ok(()));
         world.run_for(15 * SECOND);
         assert_eq!(world[0].peer_status(peer), Err(Error::PeerLost(Cause::Silent)));
+    }
+}
+
+/// The reader takes in some frames before it stops, so the oldest frame is a head or the middle of a body.
+#[test]
+fn a_busy_reader_need_not_acknowledge_what_it_has_asked_for() {
+    const LENGTH: usize = 8 << 20;
+    for frames_taken in [0, 3, 500] {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let (peer, back) = world.connect(1, 0);
+        let key = world[0].register(Bytes::message(1, LENGTH), Rights::Read, 1).unwrap();
+        let mut count = 0..;
+        world.set_gate(move |frame| frame.from == 1 || count.next() < Some(frames_taken));
+        world[1].access(peer, Verb::Read, key.at(0), Bytes::blank(LENGTH), Token(0)).unwrap();
+        world.run_for(MILLISECOND);
+        world.paused.push(1);
+        world.run_for(100 * SECOND);
+        assert_eq!(world[0].peer_status(back), Ok(()), "after {frames_taken} frames");
+        world.paused.clear();
+        world.set_gate(|_| true);
+        let read = world.completion(1);
+        assert!(read.result.is_ok() && read.buffer[..] == Bytes::message(1, LENGTH)[..]);
+
+        // The middle of the user's own message is still data.
+        world.run_for(SECOND);
+        let mut count = 0..;
+        world.set_gate(move |frame| frame.from == 1 || count.next() < Some(frames_taken));
+        world[0].send(back, Label::Untagged, Bytes::blank(20_000), Token(0)).unwrap();
+        world.run_for(10 * MILLISECOND);
+        world.paused.push(1);
+        world.run_for(40 * SECOND);
+        let expected = if frames_taken < 14 { Err(Error::PeerLost(Cause::Silent)) } else { Ok(()) };
+        assert_eq!(world[0].peer_status(back), expected);
+    }
+}
+
+/// Node 0 sends to many nodes that do not poll, and waits for them. Node 1 does poll, and loses some frames.
+#[test]
+fn a_crowd_of_busy_peers_draws_few_repeats_and_slows_no_other() {
+    const BUSY: usize = 200;
+    for is_open in [false, true] {
+        let mut setups = [Setup::default(); BUSY + 2];
+        setups[0].limits.peers = BUSY + 1;
+        let mut world = World::new(1, &setups);
+        let (active, _) = world.connect(0, 1);
+        let meet = |place| if is_open { world.connect(0, place).0 } else { world.insert(0, place) };
+        let peers: Vec<_> = (2..BUSY + 2).map(meet).collect();
+        world.paused.extend(2..BUSY + 2);
+        let (frames, mut losses) = (Rc::new(Cell::new(0)), 0..3);
+        let count = frames.clone();
+        world.set_gate(move |frame| {
+            count.set(count.get() + usize::from(frame.to > 1));
+            frame.to != 1 || frame.header().kind != Kind::RECORDS || losses.next().is_none()
+        });
+        for &peer in &peers {
+            world[0].send(peer, Label::Untagged, Bytes::blank(8), Token(0)).unwrap();
+            world[0].receive(Filter::untagged().from(peer), Bytes::blank(8), Token(0)).unwrap();
+        }
+        world.run_for(SECOND);
+        assert!(frames.replace(0) < 5 * BUSY);
+        world.run_for(10 * SECOND);
+        assert!((5 * BUSY..8 * BUSY).contains(&frames.get()), "{} frames", frames.get());
+
+        let start = world.now();
+        world.inject(0, active, b"urgent").unwrap();
+        assert_eq!(world.receive(1, Filter::untagged(), 8).result, Ok(()));
+        assert!(world.now() - start < 20 * MILLISECOND, "{} ns", world.now() - start);
+        world.paused.clear();
+        (2..BUSY + 2).for_each(|place| assert_eq!(world.receive(place, Filter::untagged(), 8).result, Ok(())));
     }
 }
 

@@ -31,6 +31,11 @@ impl<'m> Arena<'m> {
         if self.is_short { Err(crate::Error::BlockTooSmall) } else { Ok(()) }
     }
 
+    /// An arena of `size` bytes from this one, to be carved later. It starts on a cache line.
+    pub(crate) fn part(&mut self, size: usize) -> Self {
+        Self::new(mem::take(&mut self.vec::<u8>(size).items))
+    }
+
     /// A vector with room for `capacity` items, or with none if the block has run out.
     pub(crate) fn vec<T>(&mut self, capacity: usize) -> FixedVec<'m, T> {
         let alignment = align_of::<T>().max(64);

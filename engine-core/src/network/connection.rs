@@ -4,6 +4,7 @@ use super::control::Control;
 use super::crowd::{Crowd, Tally};
 use super::outbox::FramePool;
 use super::receiver::{HoldingPool, REACH, Receiver};
+use super::restraint::Asking;
 use super::sender::{Sender, Wire};
 use super::silence::Silence;
 use super::{Device, Group, Nanos};
@@ -26,6 +27,10 @@ pub(super) struct Connection {
     pub peer_group: Group,
     /// `None` once the peer has been heard from.
     pub silence: Option<Silence>,
+    /// The same.
+    pub asking: Option<Asking>,
+    /// It has been heard from since the last check on it.
+    pub is_heard: bool,
     /// Until then, the network's word stands that the peer's host cannot be reached.
     pub unreachable_until: Nanos,
     /// This side's greeting, kept in case it has to be repeated.
@@ -72,8 +77,22 @@ impl Connection {
             }
     }
 
+    #[inline(always)]
+    pub fn on_heard(&mut self) {
+        (self.silence, self.asking, self.is_heard) = (None, None, true);
+    }
+
     pub fn hello(&self) -> Control {
         Control::new(&self.locator, Header::new(Kind::HELLO, ConnectionId::NONE), self.greeting.as_bytes())
+    }
+
+    /// Whether the peer should have answered by now.
+    #[inline]
+    pub fn is_overdue(&self, now: Nanos) -> bool {
+        match &self.phase {
+            Phase::Greeting { repeat_at, .. } => repeat_at.is_some_and(|at| at <= now),
+            Phase::Open(open) => open.sender.vain_wait(now).is_some(),
+        }
     }
 
     /// When the next timer is due.

@@ -72,6 +72,8 @@ impl Connections<'_> {
             peer_attempt: 0,
             peer_group: Group::of(address),
             silence: None,
+            asking: None,
+            is_heard: false,
             unreachable_until: 0,
             greeting,
         });
@@ -187,7 +189,7 @@ impl Connections<'_> {
         let terms = connection.greeting.proposal.terms.agree(&proposal.terms)?;
         // Half the reach, because a whole body may overshoot the window.
         let window = (terms.window.get().min(super::MOST_IN_FLIGHT) / terms.frame_size.get()).clamp(2, REACH / 2);
-        connection.silence = None;
+        connection.on_heard();
         connection.phase = Phase::Open(Open {
             peer: proposal.callsign(),
             tally: Tally::default(),

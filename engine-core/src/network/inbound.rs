@@ -28,14 +28,13 @@ impl Connections<'_> {
     fn on_usual_packet(&mut self, handler: &mut impl Handler, packet: &[u8], now: Nanos) -> Option<()> {
         let (header, records, []) = Header::split(packet)? else { return None };
         let slot = Slot(header.connection.slot());
-        let Connection { id, phase: Phase::Open(open), silence, .. } = self.table.get_mut(slot.index())?.as_mut()?
-        else {
-            return None;
-        };
+        let connection = self.table.get_mut(slot.index())?.as_mut()?;
+        let Connection { id, phase: Phase::Open(open), .. } = connection else { return None };
         (header.kind == Kind::RECORDS && *id == header.connection && open.receiver.is_usual(&header)).then_some(())?;
         open.sender.on_usual_ack(&mut self.frames, header.acknowledged, now)?;
         let ack_at = open.receiver.pass_usual(now);
-        (*silence, self.last_heard_at) = (None, now);
+        connection.on_heard();
+        self.last_heard_at = now;
         self.watch(slot, ack_at);
         match Head::split(records) {
             Some((head, body, [])) if head.kind() != record::Kind::PADDING => handler.record(slot, head, body),
@@ -133,7 +132,7 @@ impl Connections<'_> {
                 _ => self.statistics.malformed += 1,
             },
         }
-        connection.silence = None;
+        connection.on_heard();
         self.last_heard_at = now;
         if let Some(deadline) = connection.deadline() {
             self.watch(slot, deadline);

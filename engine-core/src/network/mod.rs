@@ -7,6 +7,7 @@ mod copier;
 mod copies;
 mod crowd;
 mod device;
+mod frame_blocks;
 mod handshake;
 mod inbound;
 mod outbox;
@@ -14,6 +15,7 @@ mod path;
 mod pieces;
 mod receiver;
 mod replays;
+mod restraint;
 mod round_trip;
 mod sender;
 mod silence;
@@ -41,6 +43,7 @@ use flitwire_pkt::{Address, Locator, Secret};
 use outbox::FramePool;
 use pieces::Assembly;
 use receiver::HoldingPool;
+use restraint::Restraint;
 use sender::{Sender, Wire};
 
 /// How long an acknowledgement waits for a frame to ride on, unless the sender asked for it.
@@ -117,6 +120,7 @@ struct Connections<'m> {
     attempts: u64,
     spent: Spent,
     crowd: Crowd,
+    restraint: Restraint,
     own: Address,
     options: Options,
     capabilities: Capabilities,
@@ -148,6 +152,7 @@ impl<'m> Connections<'m> {
             attempts: 0,
             spent: Spent::default(),
             crowd: Crowd::default(),
+            restraint: Restraint::default(),
             own: *own,
             options,
             capabilities,

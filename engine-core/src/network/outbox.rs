@@ -4,14 +4,13 @@
 //! from one slice, and a frame that is sent again is not built again.
 
 use super::Nanos;
+use super::frame_blocks::{BLOCK, FrameBlocks};
 use crate::link::{Fill, Portion, UNCUT, fill_record, write_record};
-use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
+use crate::memory::{Arena, Index, List, Slab, copy, prefetch};
 use core::ops::RangeInclusive;
 use flitwire_pkt::frame::{self, Header, Sequence};
 use flitwire_pkt::record::{self, Head};
 
-/// The most that one UDP send can carry.
-const BLOCK: usize = 65_507;
 /// The most frames that one whole body can take.
 const FRAMES_PER_WHOLE: usize = crate::INJECT_LIMIT.div_ceil(frame::SMALLEST - Header::SIZE - Head::SIZE) + 1;
 
@@ -29,6 +28,8 @@ pub(super) struct Frame {
     pub kind: frame::Kind,
     pub fate: Fate,
     pub transmissions: u8,
+    /// The record that it carries on, if it starts with more of a body.
+    continues: record::Kind,
     pub sent_at: Nanos,
     pub block: Index,
     pub start: u16,
@@ -39,12 +40,25 @@ impl Frame {
     pub fn end(&self) -> usize {
         usize::from(self.start) + usize::from(self.length)
     }
+
+    #[inline(always)]
+    pub fn bytes<'a>(&self, blocks: &'a mut FrameBlocks) -> &'a mut [u8] {
+        blocks.bytes(self.block, self.start.into(), self.length.into())
+    }
+
+    /// Makes it longer, and gives the new part.
+    #[inline(always)]
+    fn extend<'a>(&mut self, blocks: &'a mut FrameBlocks, length: usize) -> &'a mut [u8] {
+        let start = self.end();
+        self.length += length as u16;
+        blocks.bytes(self.block, start, length)
+    }
 }
 
 /// The memory that all peers' outboxes share.
 pub(super) struct FramePool<'m> {
     pub frames: Slab<'m, Frame>,
-    pub blocks: Blocks<'m>,
+    pub blocks: FrameBlocks<'m>,
     frames_in_use: usize,
     shared_blocks: usize,
 }
@@ -57,19 +71,20 @@ impl<'m> FramePool<'m> {
         let shared_blocks = shared_bytes / BLOCK;
         Self {
             frames: Slab::new(arena, shared_blocks * Self::FRAMES_PER_BLOCK + (peers + 1) * FRAMES_PER_WHOLE),
-            blocks: Blocks::new(arena, shared_blocks + peers + 1, BLOCK.next_multiple_of(64)),
+            blocks: FrameBlocks::new(arena, shared_blocks + peers + 1),
             frames_in_use: 0,
             shared_blocks,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.frames_in_use == 0 && self.blocks.in_use() == 0
+        self.frames_in_use == 0 && self.blocks.numbers.in_use() == 0
     }
 
     #[inline]
     pub fn has_spare(&self) -> bool {
-        self.blocks.in_use() < self.shared_blocks && self.frames_in_use < self.shared_blocks * Self::FRAMES_PER_BLOCK
+        self.blocks.numbers.in_use() < self.shared_blocks
+            && self.frames_in_use < self.shared_blocks * Self::FRAMES_PER_BLOCK
     }
 }
 
@@ -84,11 +99,20 @@ pub(super) struct Outbox {
     pub next: Sequence,
     /// The longest that a new frame may be. Older ones are longer if the path has since been found to be narrow.
     pub frame_size: usize,
+    /// The record that more of a body would belong to.
+    last_record: record::Kind,
 }
 
 impl Outbox {
     pub fn new(first: Sequence, frame_size: usize) -> Self {
-        Self { frames: List::default(), unsent: None, oldest: first, next: first, frame_size }
+        Self {
+            frames: List::default(),
+            unsent: None,
+            oldest: first,
+            next: first,
+            frame_size,
+            last_record: record::Kind::MORE,
+        }
     }
 
     #[inline]
@@ -132,12 +156,13 @@ impl Outbox {
         let (block, start, free) = match open.map(|open| &pool.frames[open]) {
             Some(frame) => (frame.block, frame.end(), self.free_in(frame)),
             None => {
-                let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.upcoming(), 0));
+                let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.numbers.upcoming(), 0));
                 (block, usize::from(start) + Header::SIZE, self.frame_size - Header::SIZE)
             }
         };
-        let place = &mut pool.blocks.bytes(block)[start..][..free.min(room.end().saturating_add(Head::SIZE))];
+        let place = pool.blocks.bytes(block, start, free.min(room.end().saturating_add(Head::SIZE)));
         let length = fill_record(place, fill)?;
+        self.note(Head::split(place)?.0);
         let index = open.unwrap_or_else(|| self.start_frame(pool, frame::Kind::RECORDS));
         pool.frames[index].length += (Head::SIZE + length) as u16;
         Some(length)
@@ -148,8 +173,16 @@ impl Outbox {
     pub fn append(&mut self, pool: &mut FramePool, head: Head, body: &[u8]) -> Option<()> {
         let frame = &mut pool.frames[self.open_frame()?];
         (body.len() <= UNCUT && self.free_in(frame) >= 2 * (Head::SIZE + UNCUT)).then_some(())?;
-        frame.length += write_record(&mut pool.blocks.bytes(frame.block)[frame.end()..], head, body) as u16;
+        write_record(frame.extend(&mut pool.blocks, Head::SIZE + body.len()), head, body);
+        self.note(head);
         Some(())
+    }
+
+    #[inline(always)]
+    fn note(&mut self, head: Head) {
+        if head.kind() != record::Kind::MORE {
+            self.last_record = head.kind();
+        }
     }
 
     /// Makes a frame of one short record while none is unsent, and keeps it if `transmit` takes it.
@@ -161,21 +194,31 @@ impl Outbox {
         now: Nanos,
         transmit: impl FnOnce(&[u8]) -> bool,
     ) -> Option<()> {
-        let (block, start) = self.place_after_last(pool).unwrap_or_else(|| (pool.blocks.take(), 0));
+        let (block, start) = self.place_after_last(pool).unwrap_or_else(|| (pool.blocks.numbers.take(), 0));
         let length = Header::SIZE + Head::SIZE + body.len();
-        let bytes = &mut pool.blocks.bytes(block)[start.into()..][..length];
+        let bytes = pool.blocks.bytes(block, start.into(), length);
         Header { sequence: self.next, ..header }.write(bytes);
         write_record(&mut bytes[Header::SIZE..], head, body);
         if !transmit(bytes) {
             if start == 0 {
-                pool.blocks.release(block);
+                pool.blocks.numbers.release(block);
             }
             return None;
         }
-        let (sequence, kind, length) = (self.next, header.kind, length as u16);
+        let (sequence, kind, continues, length) = (self.next, header.kind, head.kind(), length as u16);
         self.push(
             pool,
-            Frame { sequence, kind, fate: Fate::InFlight, transmissions: 1, sent_at: now, block, start, length },
+            Frame {
+                sequence,
+                kind,
+                fate: Fate::InFlight,
+                transmissions: 1,
+                continues,
+                sent_at: now,
+                block,
+                start,
+                length,
+            },
         );
         Some(())
     }
@@ -202,6 +245,7 @@ impl Outbox {
         }
         let limit = self.next.plus(room);
         let is_likely_cold = body.len() >= prefetch::LIKELY_COLD || !self.frames.is_empty();
+        self.note(head);
         let mut taken = self.start_record(pool, head, body);
         while taken < body.len() {
             let may_go_on = self.next.is_before(limit) && pool.has_spare() && !self.is_block_full(pool);
@@ -227,7 +271,7 @@ impl Outbox {
         };
         let frame = &mut pool.frames[index];
         let part = &body[..body.len().min(self.free_in(frame) - Head::SIZE)];
-        frame.length += write_record(&mut pool.blocks.bytes(frame.block)[frame.end()..], head, part) as u16;
+        write_record(frame.extend(&mut pool.blocks, Head::SIZE + part.len()), head, part);
         part.len()
     }
 
@@ -240,8 +284,7 @@ impl Outbox {
         };
         let index = self.start_frame(pool, frame::Kind::MORE);
         let frame = &mut pool.frames[index];
-        copy(&mut pool.blocks.bytes(frame.block)[frame.end()..], part);
-        frame.length += part.len() as u16;
+        copy(frame.extend(&mut pool.blocks, part.len()), part);
         part.len()
     }
 
@@ -267,9 +310,10 @@ impl Outbox {
 
     #[inline]
     fn start_frame(&mut self, pool: &mut FramePool, kind: frame::Kind) -> Index {
-        let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.take(), 0));
-        let (sequence, length) = (self.next, Header::SIZE as u16);
-        let frame = Frame { sequence, kind, fate: Fate::Due, transmissions: 0, sent_at: 0, block, start, length };
+        let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.numbers.take(), 0));
+        let (sequence, continues, length) = (self.next, self.last_record, Header::SIZE as u16);
+        let frame =
+            Frame { sequence, kind, fate: Fate::Due, transmissions: 0, continues, sent_at: 0, block, start, length };
         let index = self.push(pool, frame);
         self.unsent.get_or_insert(index);
         index
@@ -290,8 +334,7 @@ impl Outbox {
         let frame = &mut pool.frames[index];
         let free = self.free_in(frame);
         if free > 0 {
-            pool.blocks.bytes(frame.block)[frame.end()..][..free].fill(record::Kind::PADDING.0);
-            frame.length += free as u16;
+            frame.extend(&mut pool.blocks, free).fill(record::Kind::PADDING.0);
         }
     }
 
@@ -299,16 +342,20 @@ impl Outbox {
     #[cold]
     pub fn has_data(&self, pool: &mut FramePool) -> bool {
         use record::Kind;
+        const REPLIES: [Kind; 6] = [Kind::CREDIT, Kind::RECEIPT, Kind::ACCEPT, Kind::DONE, Kind::FETCHED, Kind::ANSWER];
         pool.frames.iter(&self.frames).map(|index| &pool.frames[index]).any(|frame| {
-            let mut records = &pool.blocks.bytes(frame.block)[usize::from(frame.start) + Header::SIZE..frame.end()];
-            while let Some((head, _, rest)) = Head::split(records).filter(|_| frame.kind == frame::Kind::RECORDS) {
-                match head.kind() {
-                    Kind::PADDING => break,
-                    Kind::CREDIT | Kind::RECEIPT | Kind::ACCEPT | Kind::DONE | Kind::ANSWER => records = rest,
-                    _ => return true,
+            if frame.kind == frame::Kind::MORE {
+                return !REPLIES.contains(&frame.continues);
+            }
+            let mut records = &frame.bytes(&mut pool.blocks)[Header::SIZE..];
+            let mut kind = frame.continues;
+            while let Some((head, _, rest)) = Head::split(records).filter(|(head, ..)| head.kind() != Kind::PADDING) {
+                (kind, records) = (if head.kind() == Kind::MORE { kind } else { head.kind() }, rest);
+                if !REPLIES.contains(&kind) {
+                    return true;
                 }
             }
-            frame.kind == frame::Kind::MORE
+            false
         })
     }
 
@@ -319,7 +366,7 @@ impl Outbox {
         let frame = pool.frames.remove(index);
         pool.frames_in_use -= 1;
         if self.frames.first().is_none_or(|next| pool.frames[next].block != frame.block) {
-            pool.blocks.release(frame.block);
+            pool.blocks.numbers.release(frame.block);
         }
         self.oldest = self.oldest.plus(1);
         Some(frame)

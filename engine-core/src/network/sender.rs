@@ -218,7 +218,7 @@ impl Sender {
             });
             let wants_ack = follower.is_none() && (is_pressed || unrequested >= self.congestion.window() / 4);
             let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack, ..wire.header };
-            header.write(&mut pool.blocks.bytes(block)[frame.start.into()..frame.end()]);
+            header.write(frame.bytes(&mut pool.blocks));
             match follower {
                 Some(follower) => index = follower,
                 None if wants_ack => break (frame.end(), 0),
@@ -226,7 +226,8 @@ impl Sender {
             }
         };
         let (end, unrequested) = end;
-        let taken = wire.device.transmit(wire.to, &pool.blocks.bytes(block)[start.into()..end], self.outbox.frame_size);
+        let train = pool.blocks.bytes(block, start.into(), end - usize::from(start));
+        let taken = wire.device.transmit(wire.to, train, self.outbox.frame_size);
         if taken == count as usize {
             // The timeout stops allowing for a delayed acknowledgement, but this request comes later than its start.
             if unrequested == 0 && self.unrequested > 0 {
@@ -248,7 +249,7 @@ impl Sender {
     fn send_in_pieces(&mut self, pool: &mut FramePool, wire: &mut Wire<impl Device>, index: Index) -> Option<Index> {
         let (follower, frame) = (pool.frames.next(index), &mut pool.frames[index]);
         let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack: true, ..wire.header };
-        let body = &pool.blocks.bytes(frame.block)[usize::from(frame.start) + Header::SIZE..frame.end()];
+        let body = &frame.bytes(&mut pool.blocks)[Header::SIZE..];
         pieces::send(wire, header, body, self.outbox.frame_size);
         self.on_sent(frame, follower, wire.now);
         follower
@@ -428,7 +429,7 @@ impl Sender {
         self.round_trip.least() + ACK_DELAY
     }
 
-    /// When [`transmit`](Self::transmit) or [`on_time`](Self::on_time) next has something to do.
+    /// When [`transmit`](Self::transmit) or a timer next has something to do.
     #[inline]
     pub fn deadline(&self) -> Option<Nanos> {
         if self.has_due() {
@@ -437,41 +438,55 @@ impl Sender {
         self.loss_check_at.into_iter().chain(self.probe_at()).min()
     }
 
-    /// Makes frames due that are lost or needed as a probe. `None` unless it has waited in vain.
-    pub fn on_time(&mut self, pool: &mut FramePool, now: Nanos) -> Option<Timeout> {
+    /// Makes frames due that have been found to be lost.
+    pub fn look_for_losses(&mut self, pool: &mut FramePool, now: Nanos) {
         if self.loss_check_at.take_if(|at| *at <= now).is_some()
             && let Some(latest) = self.latest_arrival
         {
             self.find_losses(pool, latest, now);
         }
-        let waited = self.probe_at().filter(|&at| at <= now).map(|_| self.timeout())?;
-        self.probe(pool, waited, now)
     }
 
+    /// The timeout, if it has run out.
+    #[inline]
+    pub fn vain_wait(&self, now: Nanos) -> Option<Nanos> {
+        self.probe_at().filter(|&at| at <= now).map(|_| self.timeout())
+    }
+
+    /// Whether a wait has been in vain since a frame last arrived.
+    pub fn has_timed_out(&self) -> bool {
+        self.probes > 0
+    }
+
+    /// Starts a longer wait.
     #[cold]
-    fn probe(&mut self, pool: &mut FramePool, waited: Nanos, now: Nanos) -> Option<Timeout> {
-        let was_answered = core::mem::take(&mut self.is_answered) && self.probes > 0;
+    pub fn back_off(&mut self, now: Nanos) {
         (self.last_event_at, self.probes) = (now, self.probes.saturating_add(1));
-        if self.delivery == Delivery::Lossy {
-            if self.probes == PROBES_BEFORE_SILENCE {
-                self.congestion.on_silence();
-            }
-            if was_answered {
-                let length = self.outbox.frame_size.min(pool.frames[self.outbox.frames.first()?].length.into());
-                match self.path.on_miss(self.outbox.oldest, length, now) {
-                    Verdict::Undecided => {}
-                    Verdict::Narrow(size) => (self.outbox.frame_size, self.probes) = (size, PROBES_BEFORE_PING),
-                    Verdict::Blocked => return Some(Timeout::Blocked),
-                }
+        match self.probes {
+            1 => self.pings_ahead = self.pings,
+            PROBES_BEFORE_SILENCE if self.delivery == Delivery::Lossy => self.congestion.on_silence(),
+            _ => {}
+        }
+    }
+
+    /// Makes a frame due whose acknowledgement will show what is missing, unless only a ping may go.
+    #[cold]
+    pub fn probe(&mut self, pool: &mut FramePool, waited: Nanos, now: Nanos) -> Option<Timeout> {
+        let was_answered = core::mem::take(&mut self.is_answered) && self.probes > 0;
+        self.back_off(now);
+        if self.delivery == Delivery::Lossy && was_answered {
+            let length = self.outbox.frame_size.min(pool.frames[self.outbox.frames.first()?].length.into());
+            match self.path.on_miss(self.outbox.oldest, length, now) {
+                Verdict::Undecided => {}
+                Verdict::Narrow(size) => (self.outbox.frame_size, self.probes) = (size, PROBES_BEFORE_PING),
+                Verdict::Blocked => return Some(Timeout::Blocked),
             }
         }
         self.may_repeat &= was_answered || self.probes <= MOST_BLIND_PROBES;
-        if self.may_repeat || self.probes == 1 {
-            self.pings_ahead = self.pings;
-        }
         if !self.may_repeat {
             return Some(Timeout::Waited(waited));
         }
+        self.pings_ahead = self.pings;
         // Had the first copy only been late, the frames after it would have been acknowledged by now.
         if let Some(repeat) = self.doubtful_arrival.take() {
             self.find_losses(pool, repeat, now);

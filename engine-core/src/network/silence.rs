@@ -50,11 +50,18 @@ impl Connections<'_> {
         now: Nanos,
     ) {
         let has_evidence = self.capabilities.bounces;
-        let Some(Some(connection)) = self.table.get_mut(slot.index()) else { return };
+        // Any frame shows as much as an answer would.
+        if self.get(slot).is_none_or(|connection| core::mem::take(&mut connection.is_heard)) {
+            return;
+        }
+        let may_ask = self.may_ask(slot, now);
+        let Some(connection) = &mut self.table[slot.index()] else { return };
         let own = connection.callsign();
         let is_owed = match &mut connection.phase {
             Phase::Open(open) => {
-                open.ping(own, &connection.locator).send(device);
+                if may_ask {
+                    open.ping(own, &connection.locator).send(device);
+                }
                 // The timer that repeats frames counts this silence, but it may have backed off too far to ask in time.
                 if open.sender.outbox.has_data(&mut self.frames) {
                     return;
@@ -63,7 +70,7 @@ impl Connections<'_> {
                 wait == Wait::Send && !open.sender.outbox.frames.is_empty() || wait >= Wait::Transfer && !has_evidence
             }
             Phase::Greeting { repeat_at, .. } => {
-                if repeat_at.is_none() {
+                if may_ask && repeat_at.is_none() {
                     connection.hello().send(device);
                 }
                 wait >= Wait::Transfer

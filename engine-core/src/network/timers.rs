@@ -40,6 +40,7 @@ impl Connections<'_> {
 
     /// Sends again whatever has had no answer, and tells if that is a frame which the peer had to acknowledge.
     fn repeat_overdue(&mut self, slot: Slot, device: &mut impl Device, now: Nanos) -> Option<Timeout> {
+        let may_ask = self.get(slot)?.is_overdue(now) && self.may_ask(slot, now);
         let connection = self.table[slot.index()].as_mut()?;
         let (own, to) = (connection.callsign(), &connection.locator);
         match &mut connection.phase {
@@ -47,15 +48,25 @@ impl Connections<'_> {
                 repeat_at.filter(|&at| at <= now)?;
                 *patience = more_patient(*patience);
                 *repeat_at = (*patience < LONGEST_PATIENCE).then_some(now + *patience);
-                connection.hello().send(device);
+                if may_ask {
+                    connection.hello().send(device);
+                }
                 None
             }
             Phase::Open(open) => {
-                let timeout = open.sender.on_time(&mut self.frames, now);
+                open.sender.look_for_losses(&mut self.frames, now);
+                let timeout = match open.sender.vain_wait(now) {
+                    Some(waited) if may_ask => open.sender.probe(&mut self.frames, waited, now),
+                    Some(waited) => {
+                        open.sender.back_off(now);
+                        Some(Timeout::Waited(waited))
+                    }
+                    None => None,
+                };
                 if timeout.is_some() || open.sender.has_due() {
                     open.transmit(&mut self.frames, device, to, now, &mut self.statistics);
                 }
-                if timeout.is_some() && open.sender.needs_ping() {
+                if may_ask && open.sender.needs_ping() {
                     open.ping(own, to).send(device);
                 }
                 timeout

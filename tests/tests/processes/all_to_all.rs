@@ -1,6 +1,6 @@
 //! Hundreds of endpoints, in far more processes than there are cores, that all talk with each other.
 //!
-//! `ENDPOINTS=300` sets how many each device gets.
+//! `ENDPOINTS=500` sets how many each device gets.
 
 use crate::harness::pair::Way;
 use crate::harness::process::{Child, Line, in_child, limit};
@@ -69,7 +69,7 @@ fn over_shm() {
 
 #[test]
 fn over_udp() {
-    all_talk(Way::udp(), 100);
+    all_talk(Way::udp(), 300);
 }
 
 #[test]

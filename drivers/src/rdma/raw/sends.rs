@@ -255,6 +255,9 @@ impl SendRing {
     }
 
     /// Undoes `append` for the end of a train, and gives its length.
+    ///
+    /// # Safety
+    /// `send` is null, or a request of this ring's latest train. The device has taken none from there on.
     #[cold]
     unsafe fn take_back(&mut self, mut send: *const ibv_send_wr) -> usize {
         let mut count = 0;
