@@ -1,5 +1,6 @@
 //! Runs the real `flitwire perf` and checks the shape of what it prints, never the speed.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::net::UdpSocket;
 use std::process::{Child, Command, Stdio};
@@ -7,7 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 
 const TESTS: [(&str, &str); 9] = [
@@ -192,6 +194,112 @@ fn a_json_sweep_prints_one_record_a_line() {
 }
 
 #[test]
+fn a_fixed_rate_sends_what_is_due_on_every_device() {
+    let _cores = take_cores();
+    for device in DEVICES {
+        for work in ["latency --size 0", "deep --size 13", "latency --size 300k", "latency --size 4k --buffers engine"]
+        {
+            let record = run(&format!("{work} --device {device} --rate 2k --duration 50ms --json")).record();
+            let number = |key: &str| record[key].as_f64().unwrap();
+            assert_eq!((number("rate"), number("operations") + number("unsent")), (2000.0, 100.0), "{record}");
+            assert!(number("seconds") >= 0.0495, "messages went before they were due: {record}");
+            assert!(number("p50") > 0.0 && ["p50", "p99", "p99_9", "max"].map(number).is_sorted(), "{record}");
+        }
+    }
+}
+
+#[test]
+fn a_rate_beyond_reach_ends_and_says_so() {
+    let _cores = take_cores();
+    let ended = run("latency --size 8 --rate 1G --duration 0.2 --json");
+    let record = ended.record();
+    assert_eq!(record["rate_held"], false);
+    assert!(record["unsent"].as_u64().unwrap() > 0 && record["p50"].as_f64().unwrap() > 1e9, "{record}");
+    assert!(ended.stderr.contains("1000000000 messages/s could not be held at 8 B"), "{}", ended.stderr);
+    assert!(run("latency --size 8 --rate 1G").succeeded().trim_end().ends_with("not held"));
+}
+
+/// The other side is stopped for most of the run. Timed from its send, only a window of messages would show each stop.
+#[test]
+fn a_fixed_rate_shows_a_stopped_peer_in_the_median() {
+    let _cores = take_cores();
+    let mut parent = start("latency --size 8 --rate 5k --duration 1");
+    parent.await_heading();
+    let child = Pid::from_raw(parent.child()).unwrap();
+    // By its descriptor, so that no signal can reach a process that gets its id later.
+    let child = pidfd_open(child, PidfdFlags::empty()).unwrap();
+    while pidfd_send_signal(&child, Signal::STOP).is_ok() {
+        thread::sleep(Duration::from_millis(400));
+        let _ = pidfd_send_signal(&child, Signal::CONT);
+        thread::sleep(Duration::from_millis(20));
+    }
+    let ended = parent.end();
+    let median: u64 = ended.succeeded().split_whitespace().nth(3).unwrap().parse().unwrap();
+    assert!(median > 20_000_000, "{}", ended.stdout);
+}
+
+/// Runs with standard error, and perhaps standard output, on a terminal. Gives what that was sent.
+fn on_terminal(arguments: &str, output: Option<Stdio>) -> String {
+    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&screen).unwrap();
+    let side =
+        || pty::ioctl_tiocgptpeer(&screen, OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    let output = output.unwrap_or_else(|| side().into());
+    let running = Running(perf(arguments).env("TERM", "xterm").stdout(output).stderr(side()).spawn().unwrap());
+    let mut shown = Vec::new();
+    // The read ends with an error once the other end is closed.
+    let _ = File::from(screen).read_to_end(&mut shown);
+    running.end().succeeded();
+    String::from_utf8(shown).unwrap()
+}
+
+#[test]
+fn a_progress_bar_is_drawn_only_for_a_table_on_a_terminal() {
+    let _cores = take_cores();
+    let shown = on_terminal("inject-rate", None);
+    assert!(shown.contains("0/6, timing 8 B") && shown.contains("5/6, timing 4 KiB"), "{shown:?}");
+    assert!(shown.ends_with("\x1b[2K"), "it is not wiped: {shown:?}");
+
+    let piped = run("inject-rate");
+    let others = [on_terminal("inject-rate --json", None), on_terminal("inject-rate", Some(Stdio::piped()))];
+    for text in others.into_iter().chain([piped.stdout, piped.stderr]) {
+        assert!(!text.contains("timing") && !text.contains('\x1b'), "{text:?}");
+    }
+}
+
+#[test]
+fn a_plot_has_a_dot_for_each_figure_even_if_nobody_reads_the_rows() {
+    let _cores = take_cores();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("é <a> & b.svg");
+    for (arguments, title, lines, sizes) in [
+        ("inject-rate --json", "inject-rate over shm, heap buffers", 1, 6),
+        ("latency", "latency over shm, heap buffers", 3, 8),
+        ("latency --size 0 --rate 1k", "latency over shm at 1000 messages/s, heap buffers", 5, 1),
+    ] {
+        let unread = io::pipe().unwrap().1;
+        Running(perf(arguments).arg("--plot").arg(&path).stdout(unread).spawn().unwrap()).end().succeeded();
+        let svg = fs::read_to_string(&path).unwrap();
+        let document = roxmltree::Document::parse(&svg).unwrap();
+        assert!(svg.contains(title), "{svg}");
+        // The legend has a dot for each line too.
+        assert_eq!(document.descendants().filter(|node| node.has_tag_name("circle")).count(), lines * (sizes + 1));
+    }
+}
+
+#[test]
+fn a_bad_plot_path_is_refused_before_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("folder.svg")).unwrap();
+    for (name, words) in [("a.png", "end in .svg"), ("missing/a.svg", "No such file"), ("folder.svg", "not a file")] {
+        let mut command = perf("latency --duration 600 --plot");
+        let ended = Running(command.arg(folder.path().join(name)).spawn().unwrap()).end();
+        ended.failed_with(words);
+        assert!(ended.stderr.contains(name) && ended.stdout.is_empty(), "{}", ended.stderr);
+    }
+}
+
+#[test]
 fn one_core_is_enough() {
     let _cores = take_cores();
     let core = core_affinity::get_core_ids().unwrap()[0];
@@ -227,7 +335,7 @@ fn the_sides_meet_in_either_order() {
 #[test]
 fn both_sides_explain_a_mismatch() {
     let _cores = take_cores();
-    for listening in ["rate", "latency --size 16", "latency --buffers engine"] {
+    for listening in ["rate", "latency --size 16", "latency --buffers engine", "latency --rate 5"] {
         let port = free_port();
         let listener = start(&format!("{listening} --listen {port} --secret s3"));
         run(&format!("latency --size 8 --connect {port} --secret s3")).failed_with("but the listening side");
@@ -246,6 +354,11 @@ fn bad_arguments_are_named() {
         ("latency --size -8", "--size"),
         ("latency --size 1EiB", "64 GiB"),
         ("latency --duration 0", "--duration"),
+        ("latency --rate 0", "--rate"),
+        ("latency --rate 1,000", "no comma"),
+        ("bandwidth --rate 1k", "latency and deep"),
+        ("latency --plot a.svg --listen 127.0.0.1:0 --secret s3", "--plot"),
+        ("bandwidth --plot a.svg --size 0", "raise --size"),
         ("latency --cores 0", "--cores"),
         ("latency --cores 99999,99999", "core 99999"),
         ("latency --listen 127.0.0.1:0", "--secret"),
@@ -272,7 +385,8 @@ fn a_closed_output_ends_the_run_quietly() {
 fn the_parent_reports_a_killed_child() {
     let _cores = take_cores();
     for device in DEVICES {
-        for work in ["latency --size 8", "inject-rate --size 8", "bandwidth --size 1MiB"] {
+        for work in ["latency --size 8", "latency --size 8 --rate 100", "inject-rate --size 8", "bandwidth --size 1MiB"]
+        {
             let mut parent = start(&format!("{work} --device {device} --duration 600"));
             parent.await_heading();
             thread::sleep(Duration::from_millis(50));

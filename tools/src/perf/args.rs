@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 
@@ -12,6 +13,7 @@ use super::cores::Cores;
 use super::plan::{Buffers, Device, Plan, Role, Test};
 
 const LARGEST_SIZE: u64 = 64 << 30;
+const HIGHEST_RATE: u64 = 1_000_000_000;
 const LONGEST_DURATION: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args, Debug)]
@@ -32,11 +34,20 @@ pub struct Args {
     #[arg(long, value_parser = Loosely::<Buffers>(PhantomData))]
     pub buffers: Option<Buffers>,
 
-    /// Print one JSON object for each size, and skip the timestamped pass that gives percentiles
+    /// For latency and deep: send this many messages a second, such as 5000, 100k or 1.5M, and time each round trip
+    /// from when it was due, so that no stall is hidden
+    #[arg(long, value_name = "PER_SECOND", value_parser = parse_rate, allow_negative_numbers = true)]
+    pub rate: Option<u64>,
+
+    /// Also draw the figures by size, in an SVG file
+    #[arg(long, value_name = "FILE.svg", conflicts_with = "listen")]
+    pub plot: Option<PathBuf>,
+
+    /// Print one JSON object for each size; it has percentiles only with --rate
     #[arg(long)]
     pub json: bool,
 
-    /// Batches double until one lasts this long, such as 2 or 50ms
+    /// Batches double until one lasts this long, such as 2 or 50ms; with --rate, how long each size runs
     #[arg(long, value_name = "SECONDS", default_value = "0.3")]
     #[arg(value_parser = parse_duration, allow_negative_numbers = true)]
     pub duration: Duration,
@@ -45,7 +56,7 @@ pub struct Args {
     #[arg(long, value_name = "A,B")]
     pub cores: Option<Cores>,
 
-    /// Run only the side that answers; a size or buffers left out here are taken from the other side
+    /// Run only the side that answers; a size, buffers or rate left out here are taken from the other side
     #[arg(long, value_name = "HOST:PORT", group = "side", requires = "secret")]
     pub listen: Option<String>,
 
@@ -92,12 +103,26 @@ impl Args {
 
     pub fn plan(&self) -> Plan {
         let sizes = self.size.map_or_else(|| self.test.sweep().to_vec(), |size| vec![size]);
-        Plan { test: self.test, sizes, buffers: self.buffers.unwrap_or(Buffers::Heap) }
+        Plan { test: self.test, sizes, buffers: self.buffers.unwrap_or(Buffers::Heap), rate: self.rate }
+    }
+
+    /// Refuses now what would fail only after the run, or mean nothing.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.rate.is_none() || self.test.is_ping_pong(),
+            "--rate works with latency and deep, not {}",
+            self.test
+        );
+        let Some(path) = &self.plot else { return Ok(()) };
+        if matches!(self.test, Test::Bandwidth | Test::Touched) && self.size == Some(0) {
+            bail!("empty messages have no bandwidth to plot; raise --size");
+        }
+        flitwire_tools::plot::check_path(path)
     }
 
     /// Refuses a leader's plan that contradicts anything given on this command line.
     pub fn check_agreement(&self, plan: &Plan) -> Result<()> {
-        let Plan { test, sizes, buffers } = plan;
+        let Plan { test, sizes, buffers, rate } = plan;
         ensure!(*test == self.test, "the connecting side runs {test}, but the listening side runs {}", self.test);
         if let Some(own) = self.size {
             ensure!(
@@ -110,6 +135,10 @@ impl Args {
                 *buffers == own,
                 "the connecting side has {buffers} buffers, but the listening side has {own} ones"
             );
+        }
+        if let Some(own) = self.rate {
+            let theirs = rate.map_or("no --rate".into(), |rate| format!("--rate {rate}"));
+            ensure!(*rate == Some(own), "the connecting side has {theirs}, but the listening side has --rate {own}");
         }
         Ok(())
     }
@@ -137,6 +166,16 @@ fn parse_size(text: &str) -> Result<usize, String> {
     size.filter(|&size| size <= LARGEST_SIZE)
         .and_then(|size| size.try_into().ok())
         .ok_or_else(|| format!("expected a size from 0 to {} GiB, such as 8, 4k or 1MiB", LARGEST_SIZE >> 30))
+}
+
+/// Units are decimal. A comma is refused, since 1,500 is one and a half to many.
+fn parse_rate(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let number = ["msg/s", "/s", "hz"].iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(&text).trim();
+    // The parser of sizes would also take bytes, which are not what is counted.
+    let rate = parse_size::parse_size(number).ok().filter(|_| !number.ends_with(['b', 'i']));
+    rate.filter(|rate| (1..=HIGHEST_RATE).contains(rate))
+        .ok_or_else(|| "expected 1 to 1G messages a second, such as 5000, 100k or 1.5M, with no comma".into())
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -212,6 +251,16 @@ mod tests {
     }
 
     #[test]
+    fn rates_have_decimal_units() {
+        for text in ["1500000", " 1_500_000 ", "1500k", "1500 K/s", "1.5M", "1.5m", "1.5 Mmsg/s", "1.5MHz", "1.5e6"] {
+            assert_eq!(parse_rate(text), Ok(1_500_000), "{text:?}");
+        }
+        for text in ["", "0", "0.2", "-5", "1,500", "1,5M", "10MB/s", "4Ki", "100/ms", "2G", "nan", "inf", "fast"] {
+            assert!(parse_rate(text).is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
     fn cores_come_as_a_pair() {
         assert_eq!(parse(&["rate", "--cores", " 3, 5 "]).unwrap().cores, Some(Cores { leader: 3, follower: 5 }));
         for text in ["3", "3,", "a,b", "1,2,3"] {
@@ -234,5 +283,6 @@ mod tests {
         assert!(!agrees(&["latency"]));
         assert!(!agrees(&["rate", "--size", "8"]));
         assert!(!agrees(&["rate", "--buffers", "heap"]));
+        assert!(!agrees(&["rate", "--rate", "5"]));
     }
 }

@@ -7,7 +7,7 @@ use flitwire::{Buffer, Completion, Endpoint, Error, Filter, Tag, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::link::{Link, Wait};
+use super::link::Link;
 use super::plan::Plan;
 use super::workload::IGNORED;
 
@@ -25,6 +25,7 @@ struct Proposal {
 pub enum Order {
     Prepare { size: usize },
     Run { rounds: u64 },
+    Echo { size: usize },
     Stop,
 }
 
@@ -93,31 +94,15 @@ pub fn answer(link: &mut Link, answer: &Answer) -> Result<()> {
     say(link, CONTROL, answer)
 }
 
-// No operation that can complete is in flight between batches, so these two may poll without losing a completion.
+// No operation that can complete is in flight between batches, so these two lose no completion.
 
 fn say(link: &mut Link, tag: Tag, message: &impl Serialize) -> Result<()> {
-    let bytes = serde_json::to_vec(message)?;
-    let mut wait = Wait::default();
-    loop {
-        match link.endpoint.inject(link.peer, tag, &bytes) {
-            Err(Error::WouldBlock) => link.endpoint.poll(drop),
-            other => return other.context("cannot send to the other side"),
-        }
-        link.keep_waiting(&mut wait)?;
-    }
+    link.inject(tag, &serde_json::to_vec(message)?)
 }
 
 fn hear<T: DeserializeOwned>(link: &mut Link) -> Result<T> {
     post(&mut link.endpoint, CONTROL)?;
-    let mut wait = Wait::default();
-    loop {
-        let mut heard = None;
-        link.endpoint.poll(|completion| heard = Some(completion));
-        if let Some(completion) = heard {
-            return decode(completion);
-        }
-        link.keep_waiting(&mut wait)?;
-    }
+    decode(link.next_completion()?)
 }
 
 fn post(endpoint: &mut Endpoint, tag: Tag) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use flitwire::{Endpoint, PeerId, Route};
+use flitwire::{Completion, Endpoint, Error, PeerId, Route, Tag};
 
 use super::child::Child;
 use super::plan::Device;
@@ -66,6 +66,31 @@ impl Link {
     /// Allows for the time that messages of this size may take to prepare and to travel.
     pub fn allow_for(&mut self, size: usize) {
         self.patience = PATIENCE + Duration::from_secs(size as u64 / SLOWEST_BYTES_PER_SECOND);
+    }
+
+    /// Waits for room if it has to.
+    #[inline]
+    pub fn inject(&mut self, tag: Tag, message: &[u8]) -> Result<()> {
+        let mut wait = Wait::default();
+        loop {
+            match self.endpoint.inject(self.peer, tag, message) {
+                Err(Error::WouldBlock) => self.endpoint.progress(),
+                other => return other.context("cannot send to the other side"),
+            }
+            self.keep_waiting(&mut wait)?;
+        }
+    }
+
+    #[inline]
+    pub fn next_completion(&mut self) -> Result<Completion> {
+        let mut wait = Wait::default();
+        loop {
+            self.endpoint.progress();
+            if let Some(completion) = self.endpoint.next_completion(None) {
+                return Ok(completion);
+            }
+            self.keep_waiting(&mut wait)?;
+        }
     }
 
     /// To be called after each poll that did not end `wait`; fails once the other side will not answer.

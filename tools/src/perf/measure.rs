@@ -9,10 +9,13 @@ use quanta::Clock;
 use super::control;
 use super::cycles::{Cycles, CyclesKind};
 use super::link::Link;
+use super::paced::Pacer;
+use super::schedule::Punctuality;
 use super::workload::Workload;
 
 const FIRST_ROUNDS: u64 = 4;
-const LONGEST_ROUND_NANOS: u64 = 3600 * 1_000_000_000;
+/// Beyond the longest run, and its time to catch up.
+const LONGEST_NANOS: u64 = 3 * 3600 * 1_000_000_000;
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 /// Rounds timed as one, with no clock read among them.
@@ -25,6 +28,26 @@ pub struct Batch {
 
 /// The 50th, 99th and 99.9th percentiles and the maximum of a round's time, in nanoseconds.
 pub struct Spread(pub [u64; 4]);
+
+impl Spread {
+    pub const NAMES: [&str; 4] = ["p50", "p99", "p99.9", "max"];
+
+    pub fn of(times: &Histogram<u64>) -> Self {
+        Self([0.5, 0.99, 0.999, 1.0].map(|quantile| times.value_at_quantile(quantile)))
+    }
+}
+
+/// For times in nanoseconds. Recording in it does not allocate.
+pub fn histogram() -> Result<Histogram<u64>> {
+    Ok(Histogram::new_with_max(LONGEST_NANOS, SIGNIFICANT_DIGITS)?)
+}
+
+/// What was found for one size.
+pub enum Measurement {
+    /// As fast as the rounds would go.
+    Flat(Batch, Option<Spread>),
+    Paced(Punctuality),
+}
 
 pub struct Stopwatch {
     least: Duration,
@@ -57,10 +80,15 @@ impl Stopwatch {
         }
     }
 
+    /// Sends at `rate` for the least time.
+    pub fn pace(&self, link: &mut Link, pacer: Pacer, rate: u64) -> Result<Punctuality> {
+        pacer.run(link, &self.clock, rate, self.least)
+    }
+
     /// Timestamps each of as many rounds as, going by `batch`, fill the least time.
     pub fn spread(&self, link: &mut Link, workload: &mut Workload, batch: &Batch) -> Result<Spread> {
         let rounds = ((batch.rounds as f64 * self.least.div_duration_f64(batch.elapsed)) as u64).max(FIRST_ROUNDS);
-        let mut times = Histogram::<u64>::new_with_max(LONGEST_ROUND_NANOS, SIGNIFICANT_DIGITS)?;
+        let mut times = histogram()?;
         control::start_batch(link, rounds)?;
         // One timestamp ends a round and starts the next, so that no stall can fall between two samples.
         let mut previous = self.clock.raw();
@@ -70,6 +98,6 @@ impl Stopwatch {
             times.saturating_record(self.clock.delta_as_nanos(previous, now));
             previous = now;
         }
-        Ok(Spread([0.5, 0.99, 0.999, 1.0].map(|quantile| times.value_at_quantile(quantile))))
+        Ok(Spread::of(&times))
     }
 }

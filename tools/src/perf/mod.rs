@@ -6,33 +6,40 @@ mod child;
 mod control;
 mod cores;
 mod cycles;
+mod graph;
 mod launch;
 mod link;
 mod measure;
 mod one_sided;
+mod paced;
 mod plan;
+mod progress;
 mod report;
+mod schedule;
 mod slots;
 mod stamp;
 mod workload;
 
 use std::io;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 pub use self::args::Args;
 use self::args::Side;
 use self::control::{Answer, Order};
 use self::cores::Cores;
 use self::link::Link;
-use self::measure::Stopwatch;
+use self::measure::{Measurement, Stopwatch};
+use self::paced::Pacer;
 use self::plan::{Device, Plan, Role};
+use self::progress::Progress;
 use self::report::{Report, Setting};
 use self::workload::Workload;
 use crate::{has_reader, note};
 
 /// Runs whichever sides the arguments ask for.
 pub fn run(args: &Args) -> Result<()> {
+    args.check()?;
     let side = args.side();
     let cores = Cores::choose(args.cores, side)?;
     cores.pin(side.role())?;
@@ -64,31 +71,65 @@ fn lead(args: &Args, cores: Cores) -> Result<()> {
     workload::post_unmatched(&mut link, plan.test)?;
 
     let ring_pages = link.endpoint.ring_pages().map(|pages| pages.to_string());
-    let setting =
-        Setting { test: plan.test, device, buffers: plan.buffers, ring_pages, cores, cycles_kind: stopwatch.kind() };
+    let setting = Setting {
+        test: plan.test,
+        rate: plan.rate,
+        device,
+        buffers: plan.buffers,
+        ring_pages,
+        cores,
+        cycles_kind: stopwatch.kind(),
+    };
     let report = if args.json { Report::Json(setting) } else { Report::Table(setting) };
-    sweep(&mut link, &plan, stopwatch, &report)?;
+    let measured = sweep(&mut link, args, stopwatch, &report)?;
     control::stop(&mut link)?;
-    link.close()
+    let closed = link.close();
+    args.plot.iter().try_for_each(|path| graph::draw(path, report.setting(), &measured)).and(closed)
 }
 
-fn sweep(link: &mut Link, plan: &Plan, mut stopwatch: Stopwatch, report: &Report) -> Result<()> {
-    if !has_reader(report.heading(&mut io::stdout()))? {
-        return Ok(());
-    }
-    for &size in &plan.sizes {
-        let mut workload =
-            control::order(link, Order::Prepare { size }, |link| Workload::prepare(link, plan, size, Role::Leader))?;
-        let batch = stopwatch.batch(link, &mut workload)?;
-        let spread = match report {
-            Report::Table(_) => Some(stopwatch.spread(link, &mut workload, &batch)?),
-            Report::Json(_) => None,
-        };
-        if !has_reader(report.row(&mut io::stdout(), size, &batch, spread.as_ref()))? {
+/// Prints a row for each size, and gives what it measured. It ends early once nobody reads the rows, unless they are
+/// wanted for a plot.
+fn sweep(link: &mut Link, args: &Args, mut stopwatch: Stopwatch, report: &Report) -> Result<Vec<(usize, Measurement)>> {
+    let (plan, mut measured) = (args.plan(), Vec::new());
+    let mut is_read = has_reader(report.heading(&mut io::stdout()))?;
+    let progress = Progress::new(plan.sizes.len(), report)?;
+    for (done, &size) in plan.sizes.iter().enumerate() {
+        if !is_read && args.plot.is_none() {
             break;
         }
+        progress.begin(done, size);
+        let measurement = measure(link, &plan, size, &mut stopwatch, report)?;
+        is_read = progress.above(|| {
+            let written = report.row(&mut io::stdout(), size, &measurement);
+            if let Some(shortfall) = report.shortfall(size, &measurement) {
+                note(shortfall);
+            }
+            has_reader(written)
+        })?;
+        measured.push((size, measurement));
     }
-    Ok(())
+    Ok(measured)
+}
+
+fn measure(
+    link: &mut Link,
+    plan: &Plan,
+    size: usize,
+    stopwatch: &mut Stopwatch,
+    report: &Report,
+) -> Result<Measurement> {
+    if let Some(rate) = plan.rate {
+        let pacer = control::order(link, Order::Echo { size }, |link| Pacer::prepare(link, plan, size))?;
+        return stopwatch.pace(link, pacer, rate).map(Measurement::Paced);
+    }
+    let mut workload =
+        control::order(link, Order::Prepare { size }, |link| Workload::prepare(link, plan, size, Role::Leader))?;
+    let batch = stopwatch.batch(link, &mut workload)?;
+    let spread = match report {
+        Report::Table(_) => Some(stopwatch.spread(link, &mut workload, &batch)?),
+        Report::Json(_) => None,
+    };
+    Ok(Measurement::Flat(batch, spread))
 }
 
 fn follow(args: &Args, cores: Cores) -> Result<()> {
@@ -108,8 +149,15 @@ fn follow(args: &Args, cores: Cores) -> Result<()> {
     let mut workload = None;
     loop {
         match control::next_order(&mut link)? {
+            Order::Prepare { size } | Order::Echo { size } if !plan.sizes.contains(&size) => {
+                bail!("the other side asked for {size} bytes, against its plan")
+            }
+            Order::Echo { size } => {
+                let buffer = workload::allocate(&mut link, &plan, 1, size)?.remove(0);
+                control::answer(&mut link, &Answer::Ready)?;
+                paced::echo(&mut link, &plan, buffer)?;
+            }
             Order::Prepare { size } => {
-                ensure!(plan.sizes.contains(&size), "the other side asked for {size} bytes, against its plan");
                 drop(workload.take());
                 workload = Some(Workload::prepare(&mut link, &plan, size, Role::Follower)?);
                 control::answer(&mut link, &Answer::Ready)?;

@@ -119,9 +119,14 @@ impl Test {
         match self {
             Self::Latency | Self::Deep => 2,
             Self::Read | Self::Write | Self::FetchAdd => 1,
-            _ => (WINDOW_BYTES / size.max(1)).clamp(1, WINDOW),
+            _ => window(size),
         }
     }
+}
+
+/// How many messages of this size may be in flight.
+pub fn window(size: usize) -> usize {
+    (WINDOW_BYTES / size.max(1)).clamp(1, WINDOW)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +134,8 @@ pub struct Plan {
     pub test: Test,
     pub sizes: Vec<usize>,
     pub buffers: Buffers,
+    /// Messages a second, if they go by a schedule.
+    pub rate: Option<u64>,
 }
 
 impl Plan {
@@ -178,7 +185,7 @@ mod tests {
 
     #[test]
     fn injects_where_the_size_allows_except_in_rate() {
-        let injects = |test, buffers, size| Plan { test, sizes: vec![size], buffers }.injects(size);
+        let injects = |test, buffers, size| Plan { test, sizes: vec![size], buffers, rate: None }.injects(size);
         assert!(injects(Test::Latency, Buffers::Heap, Endpoint::INJECT_LIMIT));
         assert!(!injects(Test::Latency, Buffers::Heap, Endpoint::INJECT_LIMIT + 1));
         assert!(injects(Test::InjectRate, Buffers::Engine, 512));
@@ -188,7 +195,7 @@ mod tests {
 
     #[test]
     fn buffers_must_fit_in_memory() {
-        let plan = |size| Plan { test: Test::Latency, sizes: vec![size], buffers: Buffers::Heap };
+        let plan = |size| Plan { test: Test::Latency, sizes: vec![size], buffers: Buffers::Heap, rate: None };
         assert!(plan(1 << 20).check_sizes(2).is_ok());
         assert!(plan(usize::MAX).check_sizes(2).is_err());
     }

@@ -13,7 +13,7 @@ use super::stamp::{is_stamped, stamp};
 
 /// MPI libraries ignore a protocol bit in every receive, so these receives do too.
 pub const IGNORED: u64 = 1 << 32;
-const DATA: Tag = Tag(1);
+pub const DATA: Tag = Tag(1);
 const ACK: Tag = Tag(2);
 const FIRST_UNMATCHED_TAG: u64 = 1000;
 const DEPTH: u64 = 1000;
@@ -29,10 +29,7 @@ pub enum Workload {
 
 impl Workload {
     pub fn prepare(link: &mut Link, plan: &Plan, size: usize, role: Role) -> Result<Self> {
-        link.allow_for(size);
-        let count = plan.test.messages_per_round(size);
-        let mut messages = allocate(&mut link.endpoint, plan.buffers, count, size)
-            .with_context(|| format!("cannot allocate {count} {} buffers of {size} bytes", plan.buffers))?;
+        let mut messages = allocate(link, plan, plan.test.messages_per_round(size), size)?;
         Ok(if plan.test.is_one_sided() {
             Self::OneSided(OneSided::prepare(link, plan.test, role, plan.buffers, messages.remove(0))?.into())
         } else {
@@ -190,7 +187,14 @@ fn wrong_message(number: u64) -> anyhow::Error {
     anyhow!("message {number} arrived with the wrong contents")
 }
 
-fn allocate(endpoint: &mut Endpoint, kind: Buffers, count: usize, size: usize) -> Result<Vec<Buffer>> {
+/// Also has the link allow for messages of this size.
+pub fn allocate(link: &mut Link, plan: &Plan, count: usize, size: usize) -> Result<Vec<Buffer>> {
+    link.allow_for(size);
+    filled_buffers(&mut link.endpoint, plan.buffers, count, size)
+        .with_context(|| format!("cannot allocate {count} {} buffers of {size} bytes", plan.buffers))
+}
+
+fn filled_buffers(endpoint: &mut Endpoint, kind: Buffers, count: usize, size: usize) -> Result<Vec<Buffer>> {
     if kind == Buffers::Engine && size > 0 {
         let mut buffers = endpoint.alloc_many(count, size)?;
         buffers.iter_mut().for_each(|buffer| buffer.fill(FILLER));
