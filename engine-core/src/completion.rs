@@ -8,6 +8,7 @@ pub struct Token(pub u64);
 
 /// Which kind of operation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Direction {
     /// A send, which has got as far as its [`Level`](crate::Level) says.
     Send,

@@ -17,6 +17,7 @@ mod counter;
 mod engine;
 mod error;
 pub mod format;
+pub mod inspect;
 mod label;
 pub mod layout;
 mod limits;

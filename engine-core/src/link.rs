@@ -1,6 +1,7 @@
 //! The boundary between the engine and what carries its records.
 #![allow(unsafe_code)]
 
+use crate::inspect::{Effort, LinkFigures, Packet};
 pub use crate::memory::prefetch::{LIKELY_COLD, warm};
 pub use crate::window::{Gate, Window};
 use crate::{Cause, INJECT_LIMIT, RemoteKey};
@@ -144,6 +145,7 @@ pub enum Activity {
 /// Counts of the unusual, since the endpoint opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Statistics {
     /// Datagrams, greetings and records that made no sense.
     pub malformed: u64,
@@ -198,6 +200,9 @@ pub trait Handler {
 
     /// Nothing more will come from `peer`. The engine calls [`Link::disconnect`] before it uses the slot again.
     fn lost(&mut self, peer: Slot, cause: Cause);
+
+    /// The path to `peer` drops long frames, so they are now at most `frame_size` bytes.
+    fn narrowed(&mut self, _peer: Slot, _frame_size: usize) {}
 
     /// The message that is on offer to `peer` under `ticket`.
     fn offered(&self, peer: Slot, ticket: Ticket) -> Option<&[u8]>;
@@ -342,4 +347,12 @@ pub trait Link {
     fn statistics(&self) -> Statistics {
         Statistics::default()
     }
+
+    /// What it knows of its connection to `peer`, if it has one.
+    fn figures(&self, _peer: Slot, _effort: Effort) -> LinkFigures {
+        LinkFigures::default()
+    }
+
+    /// Hands over the last few packets that carried records, oldest first for each peer and way.
+    fn latest_packets(&self, _take: &mut dyn FnMut(Packet)) {}
 }

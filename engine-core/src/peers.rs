@@ -17,6 +17,11 @@ impl PeerId {
     /// Stands in for the sender of a message that has not come.
     pub(crate) const NONE: Self = Self { slot: Slot(u32::MAX), generation: 0 };
 
+    /// What reports and logs call the peer. Unlike the id, it may be reused once the peer is removed.
+    pub fn number(self) -> u32 {
+        self.slot.0
+    }
+
     #[inline(always)]
     pub(crate) fn to_bits(self) -> u64 {
         u64::from(self.slot.0) | u64::from(self.generation) << 32
@@ -30,6 +35,7 @@ impl PeerId {
 
 /// How a peer is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Route {
     /// It is this endpoint.
     Own,
@@ -113,6 +119,10 @@ impl<'m, T: Default> Peers<'m, T> {
 
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<T> {
         (0..self.peers.len() as u32).map(Slot)
+    }
+
+    pub fn count(&self) -> usize {
+        self.peers.len() - self.vacant.len()
     }
 
     pub fn is_full(&self) -> bool {

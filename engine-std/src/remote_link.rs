@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::clock::Monotonic;
+use flitwire_core::inspect::{Effort, LinkFigures, Packet};
 use flitwire_core::link::{Activity, CopyWay, Ending, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled};
 use flitwire_core::link::{Slot, Wait, Window};
 use flitwire_core::network::Network;
@@ -124,6 +125,8 @@ impl Link for RemoteLink {
         #[inline(always)]
         fn window(&mut self, peer: Slot, key: RemoteKey) -> Option<Window<'_>>;
         fn statistics(&self) -> Statistics;
+        fn figures(&self, peer: Slot, effort: Effort) -> LinkFigures;
+        fn latest_packets(&self, take: &mut dyn FnMut(Packet));
     }
 
     forward! {

@@ -8,6 +8,7 @@ use super::claim::{Claim, Outcome};
 use super::peer_memory::Place;
 use super::regions::Regions;
 use flitwire_core::Cause;
+use flitwire_core::inspect::Name;
 use flitwire_core::link::{Portion, Pull, PullTarget, Pulled};
 use flitwire_core::ring::Ring;
 use flitwire_pkt::Secret;
@@ -118,13 +119,25 @@ impl Channel {
         let place = self.peer.locate(pull.source, pull.offset + skip)?;
         let is_through_kernel = matches!(place, Place::Process(..));
         if place.read(target).is_none() {
-            self.peer.allows_cross_memory &= !is_through_kernel;
+            if is_through_kernel {
+                self.give_up_cross_memory();
+            }
             return None;
         }
         // The bytes count only if the offer still stood after they were read: a sender that leaves frees its buffers,
         // and the id of one that has died may be another process's by now.
         fence(Ordering::Acquire);
         (!(self.has_peer_left() || is_through_kernel && self.peer.contact.has_ended())).then_some(())
+    }
+
+    #[cold]
+    fn give_up_cross_memory(&mut self) {
+        self.peer.allows_cross_memory = false;
+        // A copy also fails if its source has just gone, which has an event of its own.
+        if tracing::enabled!(tracing::Level::WARN) && !self.has_peer_left() && !self.peer.contact.has_ended() {
+            let name = Name::of(&self.address);
+            tracing::warn!(%name, "cross-memory attach was refused, so this peer's long messages go through the ring");
+        }
     }
 
     /// Makes sure that the sender has stopped writing to the target of an unfinished pull.

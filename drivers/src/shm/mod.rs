@@ -12,6 +12,7 @@ mod departures;
 mod direct;
 mod doorbell;
 mod host;
+mod inspect;
 mod meeting;
 #[cfg(all(test, loom))]
 mod models;
@@ -34,6 +35,7 @@ use batch::Batch;
 use channel::Channel;
 use departures::Departures;
 use doorbell::Doorbell;
+use flitwire_core::inspect::{Effort, LinkFigures, Packet};
 use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, Pull, PullTarget, Pulled, Slot, Statistics};
 use flitwire_core::link::{CopyWay, UNCUT, Window};
 use flitwire_core::{Cause, RemoteKey};
@@ -303,5 +305,13 @@ impl Link for Shm {
 
     fn statistics(&self) -> Statistics {
         self.statistics
+    }
+
+    fn figures(&self, peer: Slot, _: Effort) -> LinkFigures {
+        self.figures_of(peer).unwrap_or_default()
+    }
+
+    fn latest_packets(&self, take: &mut dyn FnMut(Packet)) {
+        self.latest_records(take);
     }
 }

@@ -34,6 +34,10 @@ impl Lane {
         self.region.fd()
     }
 
+    pub fn pages(&self) -> Pages {
+        self.region.pages()
+    }
+
     #[inline]
     pub fn has_area(&self) -> bool {
         self.area.is_some()
@@ -58,6 +62,10 @@ impl Segments {
     /// The smallest pages that any segment got.
     pub fn pages(&self) -> Option<Pages> {
         self.segments.iter().map(|segment| segment.region.pages()).min_by_key(|pages| pages.size())
+    }
+
+    pub fn wants_huge_pages(&self) -> bool {
+        self.policy != Policy::Off
     }
 
     fn grow(&mut self) -> io::Result<usize> {

@@ -23,6 +23,7 @@ macro_rules! on_link {
     };
 }
 
+mod inspect;
 mod messages;
 mod progress;
 mod remote_memory;

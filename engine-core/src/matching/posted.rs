@@ -1,7 +1,9 @@
 //! Receives that wait for a message.
 
 use super::{Envelope, Pattern};
+use crate::inspect::MOST_ENTRIES;
 use crate::memory::{Arena, FixedVec, Index, List, Slab, Table};
+use heapless::binary_heap::{BinaryHeap, Max};
 
 /// How many different masks are hashed at once. Receives with yet another are searched one by one.
 const CLASSES: usize = 8;
@@ -135,6 +137,24 @@ impl<'m> Posted<'m> {
             return Some(emptied);
         }
         self.classes.push(Class { mask, count: 0 }).ok().map(|()| self.classes.len() - 1)
+    }
+
+    /// The receives in the order posted. It is right for the first `most`, up to [`MOST_ENTRIES`].
+    pub fn earliest<T>(&self, receives: &Slab<T>, most: usize) -> impl Iterator<Item = Index> {
+        // Those that were passed over are in no one list, so this keeps the earliest that it has come across.
+        let mut kept = BinaryHeap::<(u64, Index), Max, { MOST_ENTRIES + 1 }>::new();
+        let filed = (0..).zip(self.filings.iter()).filter(|(_, filing)| filing.order != 0).take(self.filed);
+        for (index, filing) in filed {
+            if kept.len() < most || kept.peek().is_some_and(|&(latest, _)| filing.order < latest) {
+                _ = kept.push((filing.order, index));
+            }
+            if kept.len() > most {
+                kept.pop();
+            }
+        }
+        let mut kept = kept.into_vec();
+        kept.sort_unstable();
+        kept.into_iter().map(|(_, index)| index).chain(receives.iter(&self.recent))
     }
 
     /// Takes out a receive that is posted.

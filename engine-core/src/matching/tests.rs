@@ -74,6 +74,13 @@ fn a_message_takes_the_earliest_receive_that_accepts_it() {
                 assert_eq!(taken, earliest.map(|position| model.remove(position)), "seed {seed}");
                 taken.map(|index| receives.remove(index));
             }
+            if step % 100 == 0 {
+                let most = random.usize(..20);
+                assert!(
+                    posted.earliest(&receives, most).take(most).eq(model.iter().copied().take(most)),
+                    "seed {seed}"
+                );
+            }
         }
     }
 }

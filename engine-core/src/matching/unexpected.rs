@@ -74,6 +74,11 @@ impl<'m, T> Unexpected<'m, T> {
         self.arrivals[index].envelope
     }
 
+    /// Those that can be matched, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Envelope, &T)> {
+        self.arrivals.iter(&self.oldest_first).map(|index| (self.envelope(index), &self.arrivals[index].content))
+    }
+
     /// The earliest message that `pattern` accepts.
     pub fn find(&mut self, pattern: &Pattern) -> Option<Index> {
         let oldest = self.oldest_first.first()?;

@@ -20,6 +20,10 @@ impl<T> Fifo<T> {
         self.end.wrapping_sub(self.first) == CAPACITY as u64
     }
 
+    pub fn len(&self) -> usize {
+        self.end.wrapping_sub(self.first) as usize
+    }
+
     /// How many items have been popped, and how many pushed.
     pub fn totals(&self) -> (u64, u64) {
         (self.first, self.end)

@@ -41,6 +41,11 @@ impl Consumer {
         self.next
     }
 
+    /// The heads of the last few records that were read, unless the producer is about to write over them.
+    pub fn latest(&self) -> impl Iterator<Item = Head> {
+        self.ring.heads_before(self.next)
+    }
+
     /// Whether a record is waiting.
     #[inline(always)]
     pub fn has_record(&self) -> bool {

@@ -1,10 +1,10 @@
 //! The ring's layout in shared memory, and the only code that touches that memory.
 #![allow(unsafe_code)]
 
-use super::{LINE, SLOTS};
+use super::{LATEST, LINE, SLOTS};
 use crate::link::UNCUT;
 use crate::memory::prefetch;
-use crate::sync::{AtomicU32, AtomicU64};
+use crate::sync::{AtomicU32, AtomicU64, fence};
 use core::cell::UnsafeCell;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -185,6 +185,18 @@ impl Ring {
         // SAFETY: the place is in bounds, and the producer leaves it alone until `consumed` passes it. One that does
         // not can change only what gets copied out: no length or index is read from these bytes twice.
         Some((head, place.map(|place| unsafe { slice::from_raw_parts(place.cast_const(), length) })))
+    }
+
+    /// The heads of the last few records before number `next` that are still there, oldest first.
+    pub(super) fn heads_before(&self, next: u32) -> impl Iterator<Item = Head> {
+        let count = next.wrapping_sub(FIRST).min(LATEST as u32);
+        (1..=count).rev().filter_map(move |back| {
+            let number = next.wrapping_sub(back);
+            let (head, _) = self.read(number)?;
+            // A head is two words, which a producer that has come round again may be replacing one by one.
+            fence(Acquire);
+            (!self.has(number.wrapping_add(SLOTS as u32 / 2))).then_some(head)
+        })
     }
 
     /// Starts to take the line of slot `number` away from the consumer.

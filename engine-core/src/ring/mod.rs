@@ -16,5 +16,7 @@ pub use producer::{Producer, Refusal};
 
 /// How many records a ring holds.
 pub const SLOTS: usize = 256;
+/// How many of its latest records each end can show.
+pub const LATEST: usize = 8;
 /// Bulk bodies start on cache lines, so that two records never share one.
 const LINE: usize = 64;

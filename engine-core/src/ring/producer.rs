@@ -94,6 +94,11 @@ impl Producer {
         self.next
     }
 
+    /// The heads of the last few records that were written.
+    pub fn latest(&self) -> impl Iterator<Item = Head> {
+        self.ring.heads_before(self.next)
+    }
+
     #[inline(always)]
     fn await_slot(&mut self) -> Option<()> {
         let has_room = |producer: &Self| producer.next.wrapping_sub(producer.consumed) < SLOTS as u32;

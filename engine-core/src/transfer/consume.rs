@@ -1,6 +1,5 @@
 //! Handing messages to the user where they lie, with no receive and no copy.
 
-use super::credit::Amount;
 use super::receive::envelope_of;
 use super::store::Content;
 use super::{Arrival, Claim, Inbound, Transfers};
@@ -39,7 +38,7 @@ impl<B: Buffer, F: FnMut(Arrival, Body)> Consumer<'_, '_, B, F> {
         {
             return None;
         }
-        transfers.charge(peer, Amount::for_message(body.len()))?;
+        transfers.charge_message(peer, body.len())?;
         transfers.count_success(Counter::Receive);
         let (peer, data) = (transfers.peers.id(peer), transfers.data_of(peer, head));
         (self.take)(Arrival { peer, label: envelope.label(), length: body.len(), data }, Body::Here(body));
@@ -100,6 +99,10 @@ impl<B: Buffer, F: FnMut(Arrival, Body)> Handler for Consumer<'_, '_, B, F> {
 
     fn lost(&mut self, peer: Slot, cause: Cause) {
         self.transfers.lost(peer, cause);
+    }
+
+    fn narrowed(&mut self, peer: Slot, frame_size: usize) {
+        self.transfers.narrowed(peer, frame_size);
     }
 
     fn offered(&self, peer: Slot, ticket: Ticket) -> Option<&[u8]> {

@@ -118,19 +118,32 @@ pub(super) struct Account {
     units: Share,
     /// Granted, but not yet told to the peer.
     pub unannounced: Amount,
+    /// All the messages that were ever promised, but for those taken back.
+    granted: u64,
 }
 
 impl Account {
     pub fn open() -> Self {
         let share = |base| Share { promised: base, target: base, ..Share::default() };
-        Self { messages: share(BASE.messages), units: share(BASE.units), unannounced: Amount::default() }
+        Self {
+            messages: share(BASE.messages),
+            units: share(BASE.units),
+            granted: BASE.messages.into(),
+            ..Self::default()
+        }
     }
 
     /// Takes back all promises. The pools get them at the next [`top_up`](Self::top_up).
     pub fn close(&mut self) {
+        self.granted = self.spent();
         for share in [&mut self.messages, &mut self.units] {
             (share.promised, share.target) = (0, 0);
         }
+    }
+
+    /// How many messages the peer has sent.
+    pub fn spent(&self) -> u64 {
+        self.granted.wrapping_sub(self.messages.promised.into())
     }
 
     /// What the peer may still send.
@@ -172,6 +185,7 @@ impl Account {
     pub fn top_up(&mut self, pools: &mut Pools) {
         let messages = self.messages.top_up(&mut pools.messages);
         let units = self.units.top_up(&mut pools.units);
+        self.granted = self.granted.wrapping_add(messages.into());
         self.unannounced = self.unannounced.saturating_add(Amount { messages, units });
     }
 }

@@ -1,10 +1,10 @@
 //! Messages that may be lost. Each is one record, takes no credit, and is dropped if the receiver has no room for it.
 
-use super::Transfers;
 use super::credit::Amount;
 use super::receive::envelope_of;
 use super::send::labelled;
 use super::store::{Budget, Content};
+use super::{Session, Transfers};
 use crate::link::{Link, Slot};
 use crate::memory::copy;
 use crate::{Buffer, Failure, Label, layout};
@@ -18,37 +18,42 @@ pub(super) fn limit(link: &impl Link, peer: Slot, data: Option<u64>) -> usize {
     link.datagram_limit(peer) - data.map_or(0, |_| DATA_SIZE)
 }
 
-/// Writes a datagram that `fill` makes in `length` bytes of room, and gives how many it used.
-pub(super) fn write(
-    link: &mut impl Link,
-    peer: Slot,
-    label: Label,
-    data: Option<u64>,
-    length: usize,
-    fill: impl FnOnce(&mut [u8]) -> Option<usize>,
-) -> Option<usize> {
-    let (head, data) = (labelled(Kind::DATAGRAM, 0, label), data.map(u64::to_le_bytes));
-    let (head, prefix) = data.as_ref().map_or((head, &[][..]), |data| (head.with_data_if(true), data));
-    link.write_datagram(peer, prefix.len() + length, |room| {
-        copy(room, prefix);
-        Some((head, prefix.len() + fill(&mut room[prefix.len()..])?))
-    })
+impl Session {
+    /// Writes a datagram that `fill` makes in `length` bytes of room.
+    pub(super) fn write_datagram(
+        &mut self,
+        link: &mut impl Link,
+        peer: Slot,
+        label: Label,
+        data: Option<u64>,
+        length: usize,
+        fill: impl FnOnce(&mut [u8]) -> Option<usize>,
+    ) -> Option<()> {
+        let (head, data) = (labelled(Kind::DATAGRAM, 0, label), data.map(u64::to_le_bytes));
+        let (head, prefix) = data.as_ref().map_or((head, &[][..]), |data| (head.with_data_if(true), data));
+        let written = link.write_datagram(peer, prefix.len() + length, |room| {
+            copy(room, prefix);
+            Some((head, prefix.len() + fill(&mut room[prefix.len()..])?))
+        })?;
+        self.tally.sent.add_datagram(written - prefix.len());
+        Some(())
+    }
 }
 
 impl<B: Buffer> Transfers<'_, B> {
     /// Writes the queued sends as datagrams; `None` if one is left.
     pub(super) fn write_datagrams(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
-        let sends = &mut self.peers[peer].state.sends;
-        while let Some(index) = sends.first() {
+        let session = &mut self.peers[peer].state;
+        while let Some(index) = session.sends.first() {
             let data = self.operations.data(index);
             let (send, limit) = (&mut self.operations.all[index], limit(link, peer, data));
             let fits = send.length <= limit;
             if fits {
-                write(link, peer, send.envelope.label(), data, send.length, |room| {
+                session.write_datagram(link, peer, send.envelope.label(), data, send.length, |room| {
                     (layout::pack(&mut send.buffer, 0, room) == room.len()).then_some(room.len())
                 })?;
             }
-            sends.pop(&mut self.operations.all);
+            session.sends.pop(&mut self.operations.all);
             if fits { self.operations.end(index) } else { self.operations.fail(index, Failure::DatagramSize) }
         }
         Some(())
@@ -60,6 +65,7 @@ impl<B: Buffer> Transfers<'_, B> {
             _ if !head.has_data() => (None, body),
             split => split.map(|(data, body)| (Some(u64::from_le_bytes(*data)), body))?,
         };
+        self.peers[peer].state.tally.received.add_datagram(body.len());
         let envelope = envelope_of(peer, head);
         if let Some(index) = self.take_posted(envelope, body.len()) {
             self.operations.set_data(index, data);

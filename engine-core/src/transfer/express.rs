@@ -112,6 +112,16 @@ impl<B> Express<B> {
         popped != pushed
     }
 
+    /// How many receives it holds, and how many completions.
+    pub fn lengths(&self) -> (usize, usize) {
+        (self.receives.len(), self.successes.len())
+    }
+
+    /// Its receives, oldest first.
+    pub fn receives(&self) -> impl Iterator<Item = (Pattern, &B, Token)> {
+        self.receives.iter().map(|receive| (receive.pattern, &receive.buffer, receive.token))
+    }
+
     /// The peers that its receives name.
     pub fn sources(&self) -> impl Iterator<Item = Slot> {
         self.receives.iter().filter_map(|receive| receive.pattern.source())

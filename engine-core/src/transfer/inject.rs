@@ -82,15 +82,19 @@ impl<B: Buffer> Transfers<'_, B> {
         let session = &mut self.peers[peer].state;
         let has_credit = is_datagram || session.credit.checked_sub(Amount::for_message(room)).is_some();
         // A queued send comes first. It may be half written, too, and not even a note can go in the middle of it.
-        let written = if !(has_credit && session.sends.is_empty()) {
+        let written = if !has_credit {
+            session.tally.stall();
+            None
+        } else if !session.sends.is_empty() {
             None
         } else if is_datagram {
-            datagram::write(link, peer, label, options.data, room, |room| Some(message.fill(room))).map(drop)
+            session.write_datagram(link, peer, label, options.data, room, |room| Some(message.fill(room)))
         } else {
             session.note(link, peer, options.data).and_then(|()| {
                 let head = |length| labelled(Kind::MESSAGE, length as u32, label).with_data_if(options.data.is_some());
                 let length = message.write(link, peer, head, options.portion())?;
                 session.credit = session.credit.checked_sub(Amount::for_message(length))?;
+                session.tally.sent.add_message_bytes(length);
                 Some(())
             })
         };

@@ -5,6 +5,7 @@ use super::events::News;
 use super::operation::Stage;
 use super::strays::Stray;
 use super::{Inbound, Session, Transfers};
+use crate::inspect::Change;
 use crate::link::{Ending, Link, PullTarget, Slot};
 use crate::peers::Status;
 use crate::{Buffer, Cause, Error, Failure, Limit, PeerId, Route, SendOptions, Service};
@@ -29,6 +30,7 @@ impl<B: Buffer> Transfers<'_, B> {
             if !self.peers[slot].is_inserted {
                 self.report(slot, News::JOINED);
             }
+            self.tell(slot, Change::Joined);
         }
         Some(slot)
     }
@@ -79,7 +81,10 @@ impl<B: Buffer> Transfers<'_, B> {
     pub fn connect(&mut self, link: &mut impl Link, slot: Slot) -> Result<(), Error> {
         if self.peers[slot].status == Status::Unconnected {
             match link.connect(slot, &self.peers[slot].address) {
-                Ok(()) => self.open(slot),
+                Ok(()) => {
+                    self.open(slot);
+                    self.tell(slot, Change::Called);
+                }
                 Err(cause) => self.fail(slot, cause),
             }
         }
@@ -90,7 +95,8 @@ impl<B: Buffer> Transfers<'_, B> {
     fn open(&mut self, slot: Slot) {
         let peer = &mut self.peers[slot];
         peer.status = Status::Connected;
-        (peer.state.credit, peer.state.account, peer.state.inbound) = (BASE, Account::open(), Inbound::Between);
+        (peer.state.account, peer.state.inbound) = (Account::open(), Inbound::Between);
+        peer.state.add_credit(BASE);
     }
 
     /// Stops all traffic with a peer. This runs inside a link's poll, so the rest waits for `serve_departed`. Its stored
@@ -128,6 +134,7 @@ impl<B: Buffer> Transfers<'_, B> {
 
     fn close(&mut self, slot: Slot, status: Status) {
         let peer = &mut self.peers[slot];
+        peer.state.tally.sent.messages = peer.state.tally.sent.messages.wrapping_sub(peer.state.credit.messages.into());
         (peer.status, peer.state.credit, peer.state.inbound) = (status, Amount::default(), Inbound::Closed);
         peer.state.account.close();
         self.needy.add(slot);
@@ -187,6 +194,7 @@ impl<B: Buffer> Transfers<'_, B> {
         if !self.peers[slot].is_removed() {
             self.report(slot, News::LOST);
         }
+        self.tell(slot, Change::Lost(cause));
     }
 
     fn end_directed_receives(&mut self, slot: Slot, cause: Cause) {

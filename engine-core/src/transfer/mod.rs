@@ -14,6 +14,7 @@ mod exposure;
 mod express;
 mod gather;
 mod inject;
+mod inspect;
 mod landing;
 mod membership;
 mod multi_receive;
@@ -27,6 +28,7 @@ mod rendezvous;
 mod send;
 mod store;
 mod strays;
+mod tally;
 mod vigil;
 
 pub use access::{Page, Paging, Scope, Verb};
@@ -37,6 +39,7 @@ pub(crate) use inject::{InPlace, Injected};
 pub(crate) use operation::Report;
 pub use probe::{Arrival, Claim};
 
+use crate::inspect::{Change, Incident};
 use crate::link::{Handler, Slot, Statistics, Ticket, Wait};
 use crate::matching::Posted;
 use crate::memory::{Arena, FixedVec, Index, Links, List, WorkList};
@@ -99,6 +102,15 @@ pub(crate) struct Session {
     stored: List,
     turns: backlog::Turns,
     noted_wait: Option<Wait>,
+    tally: tally::Tally,
+}
+
+impl Session {
+    fn add_credit(&mut self, grant: Amount) {
+        let before = self.credit;
+        self.credit = before.saturating_add(grant);
+        self.tally.add_credit(self.credit.messages - before.messages);
+    }
 }
 
 pub(crate) struct Transfers<'m, B> {
@@ -106,9 +118,11 @@ pub(crate) struct Transfers<'m, B> {
     /// The peers that [`serve`](Self::serve) has something to do for.
     pub needy: WorkList<'m>,
     pub statistics: Statistics,
+    pub witness: fn(Incident),
     express: express::Express<B>,
     operations: Operations<'m, B>,
     posted: Posted<'m>,
+    posted_in_table: usize,
     store: Store<'m>,
     /// For each `Session::directed`.
     directed_links: FixedVec<'m, Links>,
@@ -141,9 +155,11 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             peers: Peers::new(arena, limits.peers, own.instance.0 as u32),
             needy: WorkList::new(arena, limits.peers),
             statistics: Statistics::default(),
+            witness: |_| {},
             express: express::Express::default(),
             operations: Operations::new(arena, limits.operations),
             posted: Posted::new(arena, entries),
+            posted_in_table: 0,
             directed_links: arena.vec(entries),
             tokens: posting::Tokens::new(arena, entries),
             claims: 0,
@@ -178,9 +194,10 @@ impl<'m, B: Buffer> Transfers<'m, B> {
 
     #[inline(never)]
     fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
-        if self.record_express(peer, head, body).is_none()
-            && self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none()
-        {
+        if self.record_express(peer, head, body).is_some() {
+            // Only here does a message that is not short take the express path.
+            self.peers[peer].state.tally.received.add_message_bytes(body.len());
+        } else if self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none() {
             self.refuse(peer);
         }
     }
@@ -231,7 +248,7 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             }
             Kind::CREDIT => {
                 let grant = Amount { messages: head.argument(), units: word.try_into().ok()? };
-                session.credit = session.credit.saturating_add(grant);
+                session.add_credit(grant);
                 Some(())
             }
             _ => None,
@@ -271,6 +288,10 @@ impl<B: Buffer> Handler for Transfers<'_, B> {
 
     fn lost(&mut self, peer: Slot, cause: Cause) {
         self.fail(peer, cause);
+    }
+
+    fn narrowed(&mut self, peer: Slot, frame_size: usize) {
+        self.tell(peer, Change::Narrowed(frame_size));
     }
 
     fn offered(&self, peer: Slot, ticket: Ticket) -> Option<&[u8]> {

@@ -180,6 +180,9 @@ pub(super) struct Operations<'m, B> {
     pub all: Slab<'m, Operation<B>>,
     /// How many more may be accepted, counting those that are outside the table.
     pub room: usize,
+    limit: usize,
+    /// How many are in `ended` and `aside`.
+    pub completions: usize,
     /// A notice of a peer's write has the entry that is kept beyond the limit. Without that, two peers whose tables
     /// were full of writes with data to each other would wait for ever.
     is_spare_taken: bool,
@@ -200,6 +203,8 @@ impl<'m, B: Buffer> Operations<'m, B> {
         Self {
             all,
             room: limit,
+            limit,
+            completions: 0,
             is_spare_taken: false,
             holds_notices: false,
             counts: Counts::default(),
@@ -207,6 +212,11 @@ impl<'m, B: Buffer> Operations<'m, B> {
             aside: List::default(),
             details,
         }
+    }
+
+    /// How many have been accepted and not yet given back, in the table or not.
+    pub fn accepted(&self) -> usize {
+        self.limit + usize::from(self.is_spare_taken) - self.room
     }
 
     #[inline(always)]
@@ -295,6 +305,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
         }
         if report == Report::Always || report == Report::Failure && !is_success {
             self.ended.push(&mut self.all, index);
+            self.completions += 1;
         } else {
             self.forget(index);
         }
@@ -399,6 +410,7 @@ impl<'m, B: Buffer> Operations<'m, B> {
         let (buffer, label, has_more) = (self.all.remove(index).buffer, envelope.label(), role == Role::Piece);
         let frees_spare = direction == Direction::RemoteWrite && core::mem::take(&mut self.is_spare_taken);
         self.room += usize::from(!frees_spare);
+        self.completions -= 1;
         Completion { token, buffer, direction, peer, label, data, length, has_more, result }
     }
 }

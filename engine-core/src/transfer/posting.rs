@@ -35,6 +35,7 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline]
     pub(super) fn post_in_table(&mut self, index: Index) {
         self.posted.add(&mut self.operations.all, index);
+        self.posted_in_table += 1;
         let receive = &self.operations.all[index];
         if let Some(source) = receive.pattern().source() {
             self.peers[source].state.directed.push(&mut self.directed_links, index);
@@ -53,6 +54,7 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Forgets a receive that has just left `posted`.
     #[inline]
     fn unlist(&mut self, index: Index) {
+        self.posted_in_table -= 1;
         let receive = &self.operations.all[index];
         if let Some(source) = receive.pattern().source() {
             self.peers[source].state.directed.remove(&mut self.directed_links, index);

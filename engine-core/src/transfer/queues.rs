@@ -61,6 +61,7 @@ impl<B: Buffer> Transfers<'_, B> {
             let index = self.operations.all.insert_with(ended);
             self.operations.set_data(index, data);
             self.operations.set_aside(index);
+            self.operations.completions += 1;
         }
     }
 

@@ -147,6 +147,13 @@ impl<B: Buffer> Transfers<'_, B> {
         Some(())
     }
 
+    /// The same for a message that is sent at once.
+    #[inline(always)]
+    pub(super) fn charge_message(&mut self, peer: Slot, length: usize) -> Option<()> {
+        self.peers[peer].state.tally.received.add_message_bytes(length);
+        self.charge(peer, Amount::for_message(length))
+    }
+
     /// A `MESSAGE` record.
     #[inline(always)]
     pub(super) fn message(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
@@ -154,7 +161,7 @@ impl<B: Buffer> Transfers<'_, B> {
         if body.len() != length && (body.len() > length || length <= FREE_BYTES) {
             return None;
         }
-        self.charge(peer, Amount::for_message(length))?;
+        self.charge_message(peer, length)?;
         let data = self.data_of(peer, head);
         let Some(index) = self.take_posted(envelope, length) else {
             return self.store_message(envelope, length, body, data);
@@ -178,6 +185,8 @@ impl<B: Buffer> Transfers<'_, B> {
             Budget::Credit => session.account.hold(content.cost()),
             Budget::Datagrams => *room = room.checked_sub(content.cost()).expect("there is room for the datagram"),
         }
+        session.tally.stored_messages += 1;
+        session.tally.stored_bytes += content.room() as u64;
         let message = self.store.messages.add(envelope, Stored { content, data, claim: 0, budget });
         session.stored.push(&mut self.store.links, message);
         message
@@ -193,6 +202,8 @@ impl<B: Buffer> Transfers<'_, B> {
                 self.store.datagram_room = self.store.datagram_room.saturating_add(stored.content.cost())
             }
         }
+        session.tally.stored_messages -= 1;
+        session.tally.stored_bytes -= stored.content.room() as u64;
         session.stored.remove(&mut self.store.links, message);
         (envelope, stored)
     }

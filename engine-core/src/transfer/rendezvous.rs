@@ -26,7 +26,10 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Offers the first queued send.
     pub(super) fn write_offer(&mut self, link: &mut impl Link, peer: Slot, index: Index) -> Option<()> {
         let session = &mut self.peers[peer].state;
-        let left = session.credit.checked_sub(Amount::ENVELOPE)?;
+        let Some(left) = session.credit.checked_sub(Amount::ENVELOPE) else {
+            session.tally.stall();
+            return None;
+        };
         let source = self.operations.expose(link, peer, index, CopyWay::Read);
         let send = &self.operations.all[index];
         let offer = Offer { length: (send.length as u64).into(), source };
@@ -46,7 +49,9 @@ impl<B: Buffer> Transfers<'_, B> {
 
     /// A `DONE` record.
     pub(super) fn done(&mut self, peer: Slot, ticket: Ticket) -> Option<()> {
-        if self.offer_to(peer, ticket)?.is_exposed {
+        let Operation { length, is_exposed, .. } = *self.offer_to(peer, ticket)?;
+        self.peers[peer].state.tally.sent.add_message_bytes(length);
+        if is_exposed {
             // It ends as a stream of nothing, when there is a link at hand to conceal it.
             self.operations.all[ticket.0].level = Level::Reusable;
             self.start_stream(peer, ticket, 0);
@@ -62,6 +67,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let length = self.offer_to(peer, ticket)?.length;
         let wanted = usize::try_from(wanted).ok().filter(|wanted| (1..=length).contains(wanted))?;
         self.operations.details(ticket.0).ticket = Ticket(u32::from_le_bytes(body.try_into().ok()?));
+        self.peers[peer].state.tally.sent.add_message_bytes(length);
         self.start_stream(peer, ticket, wanted);
         Some(())
     }
@@ -118,8 +124,9 @@ impl<B: Buffer> Transfers<'_, B> {
         self.pair(index, envelope, offer.length.get() as usize);
         let details = self.operations.details(index);
         (details.ticket, details.source) = (ticket, offer.source);
-        let pulls = &mut self.peers[envelope.peer()].state.pulls;
-        self.operations.advance(index, Stage::Pulling, pulls);
+        let session = &mut self.peers[envelope.peer()].state;
+        session.tally.received.add_message_bytes(offer.length.get() as usize);
+        self.operations.advance(index, Stage::Pulling, &mut session.pulls);
         self.needy.add(envelope.peer());
     }
 

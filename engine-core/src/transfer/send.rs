@@ -63,6 +63,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let left = session.credit.checked_sub(Amount::for_message(message.len())).filter(|_| is_ready)?;
         write()?;
         session.credit = left;
+        session.tally.sent.add_message_bytes(message.len());
         Some(())
     }
 
@@ -126,9 +127,13 @@ impl<B: Buffer> Transfers<'_, B> {
                     };
                     let send = &mut self.operations.all[index];
                     (send.stage, send.moved, session.credit, credit) = (Stage::Writing, moved, left, Credit::Stale);
+                    session.tally.sent.add_message_bytes(length);
                     self.finish_message(link, peer)?;
                 }
-                None if !prefers_offer && credit == Credit::Stale => return None,
+                None if !prefers_offer => {
+                    session.tally.stall();
+                    (credit == Credit::Fresh).then(|| self.write_offer(link, peer, index))??;
+                }
                 _ => self.write_offer(link, peer, index)?,
             }
         }

@@ -56,6 +56,11 @@ impl Content {
         }
     }
 
+    /// How many of its bytes are kept here, once they have all come.
+    pub fn room(&self) -> usize {
+        if matches!(self, Self::Offered { .. }) { 0 } else { self.length() }
+    }
+
     pub fn cost(&self) -> Amount {
         match self {
             Self::Long(chain) => Amount::for_message(chain.length),

@@ -266,6 +266,8 @@ impl Session {
         copy(&mut body, extent.as_bytes());
         copy(&mut body[size_of::<Extent>()..], inline);
         let head = Head::new(Kind::ACCESS, request.argument(), request.place.key.0).with_data_if(data.is_some());
-        link.write(peer, head, &body[..size_of::<Extent>() + inline.len()], Portion::Whole).map(drop)
+        link.write(peer, head, &body[..size_of::<Extent>() + inline.len()], Portion::Whole)?;
+        request.count(&mut self.tally.sent, &mut self.tally.received);
+        Some(())
     }
 }

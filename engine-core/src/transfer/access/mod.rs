@@ -16,6 +16,7 @@ pub use pages::{Page, Paging};
 pub use start::Scope;
 pub(super) use target::{Answering, Answers};
 
+use crate::inspect::Flow;
 use crate::link::UNCUT;
 use crate::{Atomic, Counter, Denial, Direction, Element, Error, Mistake, Place, Rights, Update};
 use flitwire_pkt::record::{Exposure, Extent};
@@ -104,6 +105,15 @@ impl Request {
             _ => size,
         };
         Ok(Self { verb, part: Part::Only, place, length })
+    }
+
+    /// Counts it in the flow from its initiator, and the bytes of a read in the flow back.
+    #[inline(always)]
+    fn count(&self, from_initiator: &mut Flow, back: &mut Flow) {
+        if !self.part.has_sequel() {
+            from_initiator.accesses = from_initiator.accesses.wrapping_add(1);
+            if self.verb == Verb::Read { back } else { from_initiator }.add_bytes(self.length);
+        }
     }
 
     /// The `argument` of its `ACCESS`.

@@ -10,7 +10,7 @@ use crate::memory::{Arena, Blocks, Index, List, Slab, copy, prefetch};
 use crate::regions::Regions;
 use crate::transfer::landing::Cursor;
 use crate::transfer::operation::Operation;
-use crate::transfer::{Inbound, Transfers};
+use crate::transfer::{Inbound, Session, Transfers};
 use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Rights, Sharing, Token};
 use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::FromBytes;
@@ -93,7 +93,8 @@ impl<B: Buffer> Transfers<'_, B> {
         let request =
             Request::parse(head.argument(), RemoteKey(head.word()).at(offset.get()), length.get().try_into().ok()?)?;
         let data = self.data_of(peer, head);
-        let answering = &mut self.peers[peer].state.answering;
+        let Session { answering, tally, .. } = &mut self.peers[peer].state;
+        request.count(&mut tally.received, &mut tally.sent);
         // An inject whose bytes found no room.
         if let Some(withdrawn) = answering.filling.take_if(|index| self.answers.moved(*index) == 0) {
             self.answers.free(answering, withdrawn);
