@@ -14,3 +14,4 @@ pub mod xdp;
 
 pub use driver::{AnyDriver, Driver, Lease, Signals};
 pub use finding::Finding;
+pub use unshared::Unshared;

@@ -14,7 +14,8 @@ static MARKS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 /// How many of those words have ever been used.
 static EXTENT: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) struct Unshared<S: AsFd>(S);
+/// A descriptor that a forked child does not keep.
+pub struct Unshared<S: AsFd>(S);
 
 fn mark_of(socket: &impl AsFd) -> (usize, u64) {
     let number = socket.as_fd().as_raw_fd() as usize;
@@ -22,6 +23,7 @@ fn mark_of(socket: &impl AsFd) -> (usize, u64) {
 }
 
 impl<S: AsFd> Unshared<S> {
+    /// Has it taken from every child that is forked from now on.
     pub fn new(socket: S) -> Self {
         static WATCH: Once = Once::new();
         // SAFETY: the handler uses only atomics and system calls.

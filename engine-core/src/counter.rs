@@ -21,7 +21,6 @@ pub enum Counter {
 
 /// The value of a counter. Both numbers wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Count {
     /// Operations that did all that was asked.
     pub successes: u64,

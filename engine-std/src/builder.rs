@@ -4,7 +4,7 @@ use crate::devices::Device;
 use crate::placed::Placed;
 use crate::settings::Settings;
 use crate::{Address, CrossMemory, Endpoint, Error, HugePages, Local, Offload, PeerId, Remote, SendOptions, Service};
-use crate::{Variable, devices, interface};
+use crate::{Variable, devices, inspect, interface};
 use flitwire_core::network::Options;
 use flitwire_drivers::shm::{self, Shm};
 use flitwire_drivers::{AnyDriver, Driver, udp};
@@ -190,7 +190,8 @@ impl Builder {
 
     /// Opens an endpoint on a network device of your own, in place of [`remote`](Self::remote).
     pub fn open_on(self, driver: impl Driver) -> Result<Endpoint, Error> {
-        Identity::new(random()?)?.open(&self.settings.resolved()?, 0, Some(Device::Frames(AnyDriver::new(driver))))
+        let settings = Settings { has_own_device: true, ..self.settings.resolved()? };
+        Identity::new(random()?)?.open(&settings, 0, Some(Device::Frames(AnyDriver::new(driver))))
     }
 
     /// Opens an endpoint at `host_port` that anyone who knows `secret` can [`connect`](Self::connect) to. It learns
@@ -276,6 +277,7 @@ impl Identity {
         let options = Options { peer_timeout, ..Options::new(random()?) };
         let mut engine = Placed::new(&settings.limits, &address, shm, device, options)?;
         engine.own()?.configure(settings.service, settings.defaults);
+        engine.own()?.set_witness(inspect::log_incident);
         Ok(Endpoint::new(engine, settings.clone()))
     }
 }

@@ -9,9 +9,13 @@ pub(crate) struct Monotonic;
 impl Clock for Monotonic {
     #[inline]
     fn now(&self) -> Nanos {
-        let Timespec { tv_sec, tv_nsec } = clock_gettime(ClockId::Monotonic);
-        tv_sec as Nanos * 1_000_000_000 + tv_nsec as Nanos
+        nanos(clock_gettime(ClockId::Monotonic))
     }
+}
+
+#[inline]
+fn nanos(Timespec { tv_sec, tv_nsec }: Timespec) -> Nanos {
+    tv_sec as Nanos * 1_000_000_000 + tv_nsec as Nanos
 }
 
 /// Paces an endpoint's upkeep by the kernel's tick, every 1 to 10 ms. Counting polls would not do: a program may poll
@@ -22,6 +26,11 @@ pub(crate) struct Ticker {
 }
 
 impl Ticker {
+    /// When the last tick was.
+    pub fn time(&self) -> Nanos {
+        nanos(self.last)
+    }
+
     /// Makes the next look find a tick.
     pub fn force(&mut self) {
         self.last = Timespec::default();

@@ -12,7 +12,7 @@
 //! and [`Builder::connect`].
 //!
 //! Threads share an endpoint through a [`poll_thread`], and tasks through the module `tokio`, which the feature of
-//! that name adds.
+//! that name adds. [`inspect`] shows what an endpoint is doing, from inside its process or from another.
 
 mod buffer;
 mod builder;
@@ -21,6 +21,8 @@ mod devices;
 mod endpoint;
 mod error;
 mod fork;
+mod history;
+pub mod inspect;
 mod interface;
 mod placed;
 pub mod poll_thread;

@@ -4,7 +4,7 @@
 use crate::clock::Monotonic;
 use crate::devices::Device;
 use crate::fork::Marked;
-use crate::remote_link::{FrameLink, RemoteLink};
+use crate::remote_link::{Carrier, FrameLink, RemoteLink};
 use crate::{Buffer, Error, Refused};
 use flitwire_core::network::{Network, Options};
 use flitwire_core::{Arena, Limits};
@@ -13,6 +13,7 @@ use flitwire_drivers::shm::Shm;
 use flitwire_drivers::tcp::Tcp;
 use flitwire_hugepages::Reservation;
 use flitwire_pkt::{Address, Locator, Secret};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -46,15 +47,15 @@ impl Placed {
         let arena = &mut Arena::new(unsafe { std::slice::from_raw_parts_mut(tables.as_ptr().as_ptr().cast(), size) });
         let remote = match device {
             Some(Device::Frames(driver)) => {
-                Some(RemoteLink::Frames(Network::new(arena, limits, own, options, driver, Monotonic)?))
+                Some(Carrier::Frames(Network::new(arena, limits, own, options, driver, Monotonic)?))
             }
             Some(Device::Streams(listener)) => {
                 let tcp = Tcp::new(listener, own, options.entropy, options.peer_timeout);
-                Some(RemoteLink::Streams(tcp.map_err(Error::cannot("set up TCP"))?))
+                Some(Carrier::Streams(tcp.map_err(Error::cannot("set up TCP"))?))
             }
             None => None,
         };
-        let engine = Marked::new(Engine::new(arena, limits, own, shm, remote)?)?;
+        let engine = Marked::new(Engine::new(arena, limits, own, shm, remote.map(RemoteLink::new))?)?;
         Ok(Self { engine, _tables: tables })
     }
 
@@ -89,7 +90,8 @@ impl Placed {
     /// Lets the network device keep `bytes` registered for as long as `owner` lives.
     pub fn keep(&mut self, bytes: Range<usize>, owner: &Arc<impl Send + Sync + 'static>) {
         // SAFETY: this only adds to what the device knows.
-        if let Ok(Some(RemoteLink::Frames(network))) = self.own().map(|engine| unsafe { engine.remote_mut() }) {
+        let link = self.own().ok().and_then(|engine| unsafe { engine.remote_mut() });
+        if let Some(Carrier::Frames(network)) = link.map(|link| &mut link.carrier) {
             network.device_mut().keep(bytes, Arc::downgrade(owner) as Lease);
         }
     }
@@ -98,6 +100,11 @@ impl Placed {
     pub fn look_up(&mut self, locator: &Locator, secret: &Secret) -> Option<Address> {
         // SAFETY: a lookup touches no peer's connection.
         unsafe { self.own().ok()?.remote_mut() }?.look_up(locator, secret)
+    }
+
+    /// Where the network device is bound, if it has ports.
+    pub fn socket_address(&self) -> Option<SocketAddr> {
+        self.remote().filter(|_| self.address().medium.is_ip()).map(|link| link.locator().into())
     }
 
     /// As [`Marked::is_inherited`].

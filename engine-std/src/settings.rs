@@ -77,6 +77,8 @@ pub(crate) struct Settings {
     pub defaults: SendOptions,
     /// Variables have been applied from another source, so the environment is left alone.
     pub has_own_variables: bool,
+    /// The program has given a device, so `remote` means nothing.
+    pub has_own_device: bool,
 }
 
 impl Default for Settings {
@@ -99,6 +101,7 @@ impl Default for Settings {
             service: Service::default(),
             defaults: SendOptions::default(),
             has_own_variables: false,
+            has_own_device: false,
         }
     }
 }

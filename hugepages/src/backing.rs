@@ -41,6 +41,9 @@ pub(crate) fn best_pages<T>(
         );
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, message));
     }
+    if !failures.is_empty() {
+        tracing::warn!(len, "a region gets base pages for want of huge ones{failures}");
+    }
     attempt(host::base_pages()).map_err(|source| io::Error::new(source.kind(), Shortage { len, source }))
 }
 

@@ -5,6 +5,7 @@
 //! | [`PrivateRegion`] | this process | at once |
 //! | [`SharedRegion`] | any process that is given its descriptor | at once |
 //! | [`MappedRegion`] | the same, from the receiving side | by its creator |
+//! | [`SparseRegion`] | this process, and any that opens its file | by whoever needs it |
 //! | [`Reservation`] | this process | page by page, when first written |
 //!
 //! A [`Policy`] says how much huge pages matter, and [`Pages`] tells what a region really got.
@@ -30,6 +31,7 @@ mod policy;
 mod private;
 mod reservation;
 mod shared;
+mod sparse;
 mod transparent;
 
 pub use mapped::MappedRegion;
@@ -38,3 +40,4 @@ pub use policy::{ParsePolicyError, Policy};
 pub use private::PrivateRegion;
 pub use reservation::Reservation;
 pub use shared::SharedRegion;
+pub use sparse::SparseRegion;

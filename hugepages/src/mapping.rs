@@ -22,6 +22,7 @@ pub(crate) enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
     BasePages = libc::MADV_NOHUGEPAGE,
     Populate = libc::MADV_POPULATE_WRITE,
+    NotInChild = libc::MADV_DONTFORK,
     WipeOnFork = libc::MADV_WIPEONFORK,
     /// `MADV_COLLAPSE`, which the `libc` crate does not define for every C library.
     Collapse = 25,

@@ -12,6 +12,15 @@ use crate::{Pages, Policy, backing, host};
 /// On many kernels any signal ends an `fallocate`, so a long one might never get past a frequent timer.
 const ALLOCATION_STEP: usize = 2 << 20;
 
+/// A `memfd` that stays `len` bytes long, and closes on `exec`.
+pub(crate) fn sealed_file(name: &str, flags: MemfdFlags, len: usize) -> io::Result<OwnedFd> {
+    host::check_file_len(len)?;
+    let file = fs::memfd_create(name, flags | MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    fs::ftruncate(&file, len as u64)?;
+    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(file)
+}
+
 /// A zeroed `memfd` of fixed size, mapped into this process.
 ///
 /// Send [`fd`](Self::fd) over a Unix socket and open it there as a [`MappedRegion`](crate::MappedRegion). The memory
@@ -37,13 +46,8 @@ impl SharedRegion {
     }
 
     fn create_on(pages: Pages, len: usize) -> io::Result<Self> {
-        host::check_file_len(len)?;
-        let mut flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        flags.set(MemfdFlags::HUGETLB, matches!(pages, Pages::Hugetlb(_)));
-        let file = fs::memfd_create("flitwire", flags)?;
-        fs::ftruncate(&file, len as u64)?;
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-
+        let flags = if matches!(pages, Pages::Hugetlb(_)) { MemfdFlags::HUGETLB } else { MemfdFlags::empty() };
+        let file = sealed_file("flitwire", flags, len)?;
         let mapping = Mapping::shared(file.as_fd(), len, pages.size())?;
         backing::back(&mapping, pages)?;
         // This takes the memory on kernels too old to populate a mapping. It comes last because it picks page sizes

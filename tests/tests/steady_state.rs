@@ -4,7 +4,9 @@
 mod harness;
 
 use flitwire::{Atomic, Buffer, Counter, Direction, Element, Endpoint, Error, Filter, InjectOptions, Page, Paging};
-use flitwire::{Place, ReceiveOptions, Request, Rights, SendOptions, Service, Stride, Tag, Token, Update, Verb};
+use flitwire::{
+    Place, ReceiveOptions, Request, Rights, SendOptions, Service, Stride, Tag, Token, Update, Verb, inspect,
+};
 use harness::pair::{Memory, Pair, Way};
 use harness::process::alone;
 use harness::traffic::*;
@@ -218,6 +220,24 @@ fn no_kind_of_operation_allocates_and_nor_does_sleeping() {
     }
 }
 
+#[test]
+fn nor_does_answering_one_who_watches() {
+    alone(|| {
+        for way in [Way::shm(), Way::udp(), Way::tcp()] {
+            let mut workload = Workload::new(way, Service::Reliable);
+            workload.warm_up();
+            let watcher = thread::spawn(|| inspect::look(std::process::id(), 10, PATIENCE).unwrap());
+            let before = ALLOCATIONS.get();
+            until(|| {
+                workload.round();
+                watcher.is_finished()
+            });
+            assert_eq!(ALLOCATIONS.get() - before, 0);
+            assert_eq!(watcher.join().unwrap().iter().filter(|sighting| sighting.has_answered).count(), 2);
+        }
+    });
+}
+
 /// From now on the process is killed if this thread makes a system call, but for those of a tick and of `until`.
 fn forbid_system_calls() {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
@@ -236,7 +256,9 @@ fn forbid_system_calls() {
 }
 
 #[test]
-fn local_operations_and_wakers_make_no_system_call_while_nobody_sleeps() {
+fn local_operations_wakers_and_answers_make_no_system_call_while_nobody_sleeps() {
+    static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
+    static IS_SEEN: AtomicBool = AtomicBool::new(false);
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     alone(|| {
         thread::spawn(|| {
@@ -244,15 +266,23 @@ fn local_operations_and_wakers_make_no_system_call_while_nobody_sleeps() {
             let waker = workload.pair.sender().waker().unwrap();
             workload.warm_up();
             forbid_system_calls();
+            IS_FORBIDDEN.store(true, SeqCst);
             for _ in 0..1000 {
                 workload.round();
                 waker.wake();
                 assert!(matches!(workload.pair.sender().wait(PATIENCE), Err(Error::Woken)));
             }
+            until(|| {
+                workload.round();
+                IS_SEEN.load(SeqCst)
+            });
             IS_DONE.store(true, SeqCst);
             // Even ending the thread would take a system call.
             until(|| false);
         });
+        until(|| IS_FORBIDDEN.load(SeqCst));
+        assert!(inspect::look(std::process::id(), 10, PATIENCE).unwrap()[0].has_answered);
+        IS_SEEN.store(true, SeqCst);
         until(|| IS_DONE.load(SeqCst));
     });
 }

@@ -1,6 +1,7 @@
 //! The `flitwire` command: picks the subcommand and turns its error into a message and an exit status.
 
 mod info;
+mod inspect;
 mod perf;
 
 use std::fmt::Display;
@@ -14,16 +15,22 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "flitwire", version)]
 enum Command {
+    /// Shows what a running program's endpoints are waiting for, and their latest packets
+    Dump(inspect::dump::Args),
     /// Shows each device and its limits, or why it cannot be used
     Info(info::Args),
     /// Times checked messages between two pinned processes
     Perf(perf::Args),
+    /// Shows a running program's peers and their rates, or lists the programs that have endpoints
+    Stat(inspect::stat::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Dump(args) => inspect::dump::run(&args),
         Command::Info(args) => info::run(&args),
         Command::Perf(args) => perf::run(&args),
+        Command::Stat(args) => inspect::stat::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

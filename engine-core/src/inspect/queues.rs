@@ -118,7 +118,7 @@ pub struct Packet {
     pub kind: PacketKind,
     /// That record's tag, if it is a message that has one.
     pub tag: Option<u64>,
-    /// The whole length of a message that is sent at once, or that of a batch or of further bytes.
+    /// The whole length of a `Message`, or of a `Batch`.
     pub length: Option<u64>,
 }
 
@@ -152,7 +152,7 @@ pub enum PacketKind {
 }
 
 impl Packet {
-    /// Describes a record by a head that has been read. The rest of a head is left out, as it may be a region's key
+    /// Describes a record by its head. The rest of that is left out, as it may be a region's key
     /// or completion data.
     pub fn new(peer: crate::link::Slot, way: Way, head: Head) -> Self {
         let kind = match head.kind() {
@@ -172,8 +172,7 @@ impl Packet {
             matches!(kind, PacketKind::Message | PacketKind::Datagram | PacketKind::Offer) && head.is_tagged();
         let length = match kind {
             PacketKind::Message => Some(head.argument().into()),
-            PacketKind::Datagram => (head.length() as u64).checked_sub(if head.has_data() { 8 } else { 0 }),
-            PacketKind::Bytes | PacketKind::Batch => Some(head.length() as u64),
+            PacketKind::Batch => Some(head.length() as u64),
             _ => None,
         };
         Self { peer: peer.0, way, kind, tag: has_tag.then_some(head.word()), length }

@@ -9,6 +9,7 @@ use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
 use super::send::{ALWAYS_EAGER, message_head};
 use super::{Inbound, SHORT, Transfers, Verb};
+use crate::inspect::Flow;
 use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
@@ -149,6 +150,7 @@ struct Run<'a, 'm, B> {
     credit: Amount,
     /// The data of those that have any.
     note: u64,
+    received: &'a mut Flow,
 }
 
 impl<B: Buffer> Run<'_, '_, B> {
@@ -166,6 +168,7 @@ impl<B: Buffer> Run<'_, '_, B> {
             .receives
             .pop_if(|receive| receive.pattern.accepts(envelope) && body.len() <= receive.buffer.len())?;
         self.credit = left;
+        self.received.add_message_bytes(body.len());
         copy(&mut buffer, body);
         let success = Success::new(Direction::Receive, peer, envelope.label(), body.len(), buffer, token);
         self.express.successes.push(success.with_data_if(head.has_data(), self.note));
@@ -307,7 +310,8 @@ impl<B: Buffer> Transfers<'_, B> {
             return None;
         }
         let (credit, note) = (session.account.promised(), session.note_received);
-        let mut run = Run { express: &mut self.express, posted: &self.posted, peer, credit, note };
+        let received = &mut session.tally.received;
+        let mut run = Run { express: &mut self.express, posted: &self.posted, peer, credit, note, received };
         messages(&mut run)?;
         session.account.lower_to(run.credit);
         if session.account.is_low() {

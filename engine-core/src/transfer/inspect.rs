@@ -50,7 +50,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 messages: tally.received.messages.wrapping_add(session.account.spent()),
                 ..tally.received
             },
-            credit_stalls: tally.stalls.into(),
+            credit_stalls: tally.stalls(),
             unexpected_messages: tally.stored_messages.into(),
             unexpected_bytes: tally.stored_bytes,
             link: LinkFigures { is_opening: false, ..link },

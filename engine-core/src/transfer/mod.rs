@@ -194,10 +194,9 @@ impl<'m, B: Buffer> Transfers<'m, B> {
 
     #[inline(never)]
     fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
-        if self.record_express(peer, head, body).is_some() {
-            // Only here does a message that is not short take the express path.
-            self.peers[peer].state.tally.received.add_message_bytes(body.len());
-        } else if self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none() {
+        if self.record_express(peer, head, body).is_none()
+            && self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none()
+        {
             self.refuse(peer);
         }
     }

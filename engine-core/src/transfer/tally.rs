@@ -13,21 +13,24 @@ pub(super) struct Tally {
     pub received: Flow,
     pub stored_bytes: u64,
     pub stored_messages: u32,
-    pub stalls: u32,
-    /// A message has lacked credit, and none has come since.
-    pub is_stalled: bool,
+    /// Counts the start and the end of each wait for credit, so it is odd during one.
+    stall_edges: u32,
 }
 
 impl Tally {
     /// However often it is retried, a wait for credit counts once.
-    #[cold]
+    #[inline]
     pub fn stall(&mut self) {
-        self.stalls = self.stalls.wrapping_add((!core::mem::replace(&mut self.is_stalled, true)).into());
+        self.stall_edges |= 1;
     }
 
     pub fn add_credit(&mut self, messages: u32) {
         self.sent.add_messages(messages);
-        self.is_stalled = false;
+        self.stall_edges = self.stall_edges.wrapping_add(self.stall_edges % 2);
+    }
+
+    pub fn stalls(&self) -> u64 {
+        self.stall_edges.div_ceil(2).into()
     }
 }
 

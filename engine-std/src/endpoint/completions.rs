@@ -1,5 +1,6 @@
 //! Polling an endpoint, and taking its completions and counts with or without a wait.
 
+use crate::inspect::Subject;
 use crate::{Arrival, Body, Completion, Count, Counter, Endpoint, Error, Filter, Queue};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ impl Endpoint {
         if let Ok(engine) = self.engine.own() {
             self.sleeper.rise();
             engine.tend();
+            self.publisher.tend(Subject { engine: &self.engine, settings: &self.settings }, self.ticker.time());
         }
     }
 

@@ -6,6 +6,7 @@ mod remote_memory;
 mod waiting;
 
 use crate::clock::Ticker;
+use crate::inspect::{Publisher, Report, Subject};
 use crate::placed::Placed;
 use crate::remote_link::RemoteLink;
 use crate::settings::Settings;
@@ -36,6 +37,7 @@ pub struct Endpoint {
     pub(crate) engine: Placed,
     ticker: Ticker,
     sleeper: Sleeper,
+    publisher: Publisher,
     /// Each lets the network device keep a region registered.
     leases: HashMap<RemoteKey, Arc<()>>,
     pub(crate) settings: Settings,
@@ -47,7 +49,15 @@ impl Endpoint {
     pub const INJECT_LIMIT: usize = flitwire_core::INJECT_LIMIT;
 
     pub(crate) fn new(engine: Placed, settings: Settings) -> Self {
-        Self { engine, ticker: Ticker::default(), sleeper: Sleeper::default(), leases: HashMap::new(), settings }
+        let publisher = Publisher::new(Subject { engine: &engine, settings: &settings });
+        Self {
+            engine,
+            ticker: Ticker::default(),
+            sleeper: Sleeper::default(),
+            publisher,
+            leases: HashMap::new(),
+            settings,
+        }
     }
 
     /// Opens an endpoint with the default settings, which reaches peers on this host only.
@@ -67,7 +77,7 @@ impl Endpoint {
 
     /// Where the network device is bound, with the port that it really got; `None` if it has no ports.
     pub fn socket_address(&self) -> Option<SocketAddr> {
-        self.engine.remote().filter(|_| self.engine.address().medium.is_ip()).map(|link| link.locator().into())
+        self.engine.socket_address()
     }
 
     /// The network device that the settings chose.
@@ -192,6 +202,13 @@ impl Endpoint {
     /// Counts of the unusual, such as malformed datagrams and repeated frames.
     pub fn statistics(&self) -> Statistics {
         self.engine.statistics()
+    }
+
+    /// The figures for this endpoint and each of its peers, as `flitwire stat` shows them. Unless `depth` is zero, also
+    /// what `flitwire dump` does: the first `depth` entries of each list, up to
+    /// [`MOST_ENTRIES`](crate::inspect::MOST_ENTRIES), and the latest packets. It does not poll.
+    pub fn report(&self, depth: usize) -> Report {
+        Subject { engine: &self.engine, settings: &self.settings }.report(depth)
     }
 
     /// Fails, with the reason, while the network device has stalled or stopped. Its peers then only seem silent.

@@ -5,6 +5,7 @@ use super::parcel::Parcel;
 use super::plan::Feature;
 use super::world::Pace;
 use super::{Faults, MILLISECOND, Setup, World};
+use flitwire_core::inspect::{Effort, Totals};
 use flitwire_core::{Error, Filter, Label, Limit, Rights, SendOptions, Service, Tag, Token};
 
 const BASE_MESSAGES: usize = 64;
@@ -18,6 +19,11 @@ pub(super) fn check(world: &mut World<Parcel>, member: &Member, place: usize) {
     world.fabric().faults = Faults::NONE;
     world.pace = Pace { precision: 1, ..Pace::KEEN };
     (0..newcomer).filter(|&other| other != place).for_each(|other| world.stop(other));
+    assert_eq!(world[place].totals(), Totals::default(), "a report shows something that has ended");
+    let mut stored =
+        world[place].peer_figures(Effort::Full).map(|peer| (peer.unexpected_messages, peer.unexpected_bytes));
+    assert!(stored.all(|stored| stored == (0, 0)), "a report shows a message that was received");
+    drop(stored);
     // Idle peers keep the credit that they were promised until they leave.
     for id in member.contacts.iter().filter_map(|contact| contact.id) {
         world[place].remove(id).expect("the id is valid");

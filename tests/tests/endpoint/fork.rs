@@ -7,7 +7,7 @@ use crate::leaving::await_loss;
 use crate::steps::{Region, contents, next_sent};
 use flitwire::poll_thread::{Core, PollThread};
 use flitwire::{Atomic, Buffer, Cause, Claim, Counter, Element, Endpoint, Error, Filter, InjectOptions, PeerId, Place};
-use flitwire::{Queue, Request, Rights, Tag, Token, Update, Verb};
+use flitwire::{Queue, Request, Rights, Tag, Token, Update, Verb, inspect};
 use std::io::Read;
 
 over_each_way!(a_child_is_refused_and_leaves_its_parent_alone);
@@ -79,7 +79,13 @@ fn a_child_is_refused_and_leaves_its_parent_alone(way: Way) {
         pair.inject(Tag(2), &message(8, 2));
 
         let peers = [pair.to_receiver, pair.to_sender];
+        let boards = || {
+            let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+            (inspect::last_known(std::process::id()).unwrap().len(), maps.matches("inspect-flitwire").count())
+        };
+        assert_eq!(boards(), (pair.endpoints.len(), pair.endpoints.len()));
         in_fork(|| {
+            assert_eq!(boards(), (0, 0), "`flitwire stat` would take the child for its parent");
             for (endpoint, peer) in pair.endpoints.iter_mut().zip(peers) {
                 assert_every_call_is_refused(endpoint, peer, place, claim);
                 for_ticks(2, || {

@@ -4,6 +4,7 @@
 pub mod deaths;
 pub mod hosts;
 pub mod local;
+pub mod log;
 pub mod pair;
 pub mod paths;
 pub mod process;

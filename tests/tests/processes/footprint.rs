@@ -7,6 +7,7 @@ use flitwire::{Buffer, Filter, HugePages, Rights, Route, Tag, Token};
 use flitwire_core::Limits;
 use nix::sys::resource::Resource;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 const ENDPOINT: usize = 640 * KIB;
 const SEGMENT: usize = 2 * MIB;
@@ -29,7 +30,9 @@ fn address_space(Limits { peers, operations, unexpected_messages, unexpected_byt
 /// Private memory, and the shared memory that this process made.
 fn resident() -> usize {
     let own = descriptors().into_iter().filter(|(_, file)| file.contains("memfd:flitwire"));
-    memory(&["RssAnon"]) + own.map(|(path, _)| fs::metadata(path).unwrap().len() as usize).sum::<usize>()
+    let boards = descriptors().into_iter().filter(|(_, file)| file.contains("memfd:inspect-flitwire"));
+    let boards = boards.map(|(path, _)| fs::metadata(path).unwrap().blocks() as usize * 512).sum::<usize>();
+    memory(&["RssAnon"]) + boards + own.map(|(path, _)| fs::metadata(path).unwrap().len() as usize).sum::<usize>()
 }
 
 /// The manual's figure has to be enough, and not three times too much.
