@@ -4,7 +4,7 @@
 has_efa() { grep -qsx 0x1d0f /sys/class/infiniband/*/device/vendor; }
 
 # efa_tests FILTER: the ignored tests that match.
-efa_tests() { nextest --workspace --test endpoint --test rdma --run-ignored only --profile rdma -E "$1"; }
+efa_tests() { ignored_tests "$1" --test endpoint --test rdma --profile rdma; }
 
 efa_whole() {
     local status=0

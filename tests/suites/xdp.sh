@@ -9,8 +9,7 @@ can_run_xdp() {
 suite_xdp() {
     can_run_xdp || return 0
     # Most of a test's time goes in waiting for the kernel to set up and tear down. This builds the command too.
-    nextest --workspace --run-ignored only --test-threads $((2 * $(nproc))) \
-        -E 'binary(=xdp) | test(/(^|::)xdp(_to_udp|_from_udp)?$/)' || return
+    ignored_tests 'binary(=xdp) | test(/(^|::)xdp(_to_udp|_from_udp)?$/)' --test-threads $((2 * $(nproc))) || return
     unshare --net --mount bash -euc "$(declare -f xdp_perf); xdp_perf" "${CARGO_TARGET_DIR:-target}/debug/flitwire"
 }
 
