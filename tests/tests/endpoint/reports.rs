@@ -117,8 +117,8 @@ fn a_wait_for_credit_counts_once(way: Way) {
 
     (0..64).for_each(|token| pair.receive(Filter::tag(Tag(0)), 0, token));
     drive(&mut pair, |pair| pair.sender().report(0).endpoint.totals.transfers == 0);
-    while pair.try_inject(Tag(0), &[]) {}
-    assert_eq!(only_peer(pair.sender()).credit_stalls, 2);
+    // The link may refuse some first, which is no wait for credit.
+    drive(&mut pair, |pair| !pair.try_inject(Tag(0), &[]) && only_peer(pair.sender()).credit_stalls == 2);
 }
 
 #[test]
