@@ -7,6 +7,7 @@
 mod driver;
 mod kept;
 mod operation;
+mod spin;
 mod state;
 mod table;
 mod watch;

@@ -48,7 +48,7 @@ impl Operation {
         let Some(token) = self.token else { return Poll::Ready(None) };
         // A task whose operations all end at once must still give way now and then.
         let budget = ready!(coop::poll_proceed(context));
-        let outcome = match self.endpoint.shared().with(|state| state.table.poll(token, context.waker())) {
+        let outcome = match self.endpoint.shared().with(|state| state.poll(token, context.waker())) {
             Ok(outcome) => ready!(outcome),
             Err(error) => self.subject.failed(Token(0), mem::take(&mut self.refused), error),
         };

@@ -1,11 +1,14 @@
 //! All that the lock guards, and the driver's turn at it.
 
+use super::spin::{self, Spin};
 use super::table::Table;
 use super::watch::Condition;
 use crate::sharing::Notices;
-use crate::{Count, Counter, Endpoint, Error, Outcome, PeerEvent};
+use crate::{Count, Counter, Endpoint, Error, Outcome, PeerEvent, Token};
 use slab::Slab;
-use std::task::Waker;
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -41,6 +44,9 @@ pub(super) struct State {
     pub watches: Slab<(Condition, Option<Waker>)>,
     /// The driver is asleep on the descriptor, which any use of the endpoint may undo.
     pub is_armed: bool,
+    spin: Spin,
+    /// A layout's panic that a spinning future met. The layout may be another task's, so it is left to the driver.
+    panic: Option<Box<dyn Any + Send>>,
     pulse: u64,
     idle_since: Instant,
 }
@@ -54,6 +60,8 @@ impl State {
             event: None,
             watches: Slab::new(),
             is_armed: false,
+            spin: Spin::default(),
+            panic: None,
             pulse: endpoint.engine.pulse(),
             idle_since: Instant::now(),
             endpoint: Some(Box::new(endpoint)),
@@ -83,6 +91,35 @@ impl State {
         self.notices.regulate(endpoint);
     }
 
+    /// An operation's next outcome.
+    pub fn poll(&mut self, token: Token, waker: &Waker) -> Poll<Outcome> {
+        if !self.is_armed && self.panic.is_none() && !self.table.has_outcome(token) && self.spin.is_due() {
+            match panic::catch_unwind(AssertUnwindSafe(|| self.spin_for(token))) {
+                Ok(was_rewarded) => self.spin.note(was_rewarded),
+                Err(panic) => self.panic = Some(panic),
+            }
+        }
+        self.table.poll(token, waker)
+    }
+
+    fn spin_for(&mut self, token: Token) -> bool {
+        let start = Instant::now();
+        loop {
+            let Some(endpoint) = &mut self.endpoint else { return false };
+            for _ in 0..spin::POLLS_PER_LOOK {
+                endpoint.progress();
+                if endpoint.has_completion() {
+                    break;
+                }
+            }
+            self.collect();
+            let has_outcome = self.table.has_outcome(token);
+            if has_outcome || start.elapsed() >= spin::LONGEST {
+                return has_outcome;
+            }
+        }
+    }
+
     /// The room that this makes may let a peer's write go on.
     pub fn take_notice(&mut self) -> Option<Outcome> {
         let notice = self.notices.pop()?;
@@ -91,6 +128,9 @@ impl State {
 
     /// Polls once. The endpoint is armed when nothing has moved for its `yield_after`.
     pub fn turn(&mut self) -> Pace {
+        if let Some(panic) = self.panic.take() {
+            panic::resume_unwind(panic);
+        }
         let Some(endpoint) = &mut self.endpoint else { return Pace::Closed };
         endpoint.progress();
         if let Some(left) = self.phase.linger_left(endpoint)

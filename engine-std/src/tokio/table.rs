@@ -38,6 +38,29 @@ enum Substitute {
     Buffer(Buffer),
 }
 
+/// Oldest first. Only a multi-receive has more than one, so nothing else allocates.
+#[derive(Default)]
+struct Outcomes {
+    earlier: VecDeque<Outcome>,
+    latest: Option<Outcome>,
+}
+
+impl Outcomes {
+    fn push(&mut self, outcome: Outcome) {
+        if let Some(earlier) = self.latest.replace(outcome) {
+            self.earlier.push_back(earlier);
+        }
+    }
+}
+
+impl Iterator for Outcomes {
+    type Item = Outcome;
+
+    fn next(&mut self) -> Option<Outcome> {
+        self.earlier.pop_front().or_else(|| self.latest.take())
+    }
+}
+
 struct Entry {
     kind: Kind,
     subject: Subject,
@@ -46,14 +69,14 @@ struct Entry {
     is_in_flight: bool,
     has_future: bool,
     substitute: Option<Substitute>,
-    outcomes: VecDeque<Outcome>,
+    outcomes: Outcomes,
     waker: Option<Waker>,
 }
 
 impl Entry {
     fn add(&mut self, outcome: Outcome, due: &mut Vec<Waker>) {
         self.is_in_flight = outcome.has_more;
-        self.outcomes.push_back(outcome);
+        self.outcomes.push(outcome);
         due.extend(self.waker.take());
     }
 }
@@ -102,12 +125,12 @@ impl Table {
     }
 
     fn enter(&mut self, kind: Kind, subject: Subject, ended: Option<Outcome>) -> Token {
-        let mut outcomes = VecDeque::new();
+        let mut outcomes = Outcomes::default();
         if let Kind::MultiReceive(filter) = kind {
-            outcomes.extend(std::iter::from_fn(|| self.kept.take(filter)).map(Message::into_piece));
+            std::iter::from_fn(|| self.kept.take(filter)).for_each(|message| outcomes.push(message.into_piece()));
         }
         let (number, is_in_flight) = (self.started, ended.is_none());
-        outcomes.extend(ended);
+        ended.into_iter().for_each(|outcome| outcomes.push(outcome));
         self.started += 1;
         let (has_future, substitute, waker) = (true, None, None);
         self.entries.insert(Entry { kind, subject, number, is_in_flight, has_future, substitute, outcomes, waker })
@@ -135,10 +158,14 @@ impl Table {
         None
     }
 
+    pub fn has_outcome(&mut self, token: Token) -> bool {
+        self.entries.get(token).is_some_and(|entry| entry.outcomes.latest.is_some())
+    }
+
     /// The next outcome. The entry goes with the last.
     pub fn poll(&mut self, token: Token, waker: &Waker) -> Poll<Outcome> {
         let entry = self.entries.get(token).expect("a future has its entry");
-        let Some(outcome) = entry.outcomes.pop_front() else {
+        let Some(outcome) = entry.outcomes.next() else {
             entry.waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
             return Poll::Pending;
         };
@@ -162,7 +189,7 @@ impl Table {
                 self.orphans.sort_by_key(|orphan| self.entries.get(orphan.0).map(|entry| entry.number));
             }
         }
-        for message in outcomes.into_iter().filter_map(Message::of) {
+        for message in outcomes.filter_map(Message::of) {
             self.pass_on(endpoint.as_deref_mut(), message);
         }
     }
