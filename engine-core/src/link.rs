@@ -223,7 +223,7 @@ pub trait Link {
     /// Writes a record and gives how much of `body` went with it; `None` if there is no room and nothing was written.
     fn write(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize>;
 
-    /// Writes a whole record with a body of at most [`UNCUT`] bytes, and flushes it.
+    /// Writes a [whole](Portion::Whole) record, and flushes it.
     #[inline(always)]
     fn write_at_once(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
         let written = self.write(peer, head, body, Portion::Whole);

@@ -163,9 +163,9 @@ impl<'m, B: Buffer> Regions<'m, B> {
         self.find(key).is_ok_and(|region| region.sharing == Sharing::Mapped)
     }
 
-    pub fn count_write(&mut self, key: RemoteKey) {
+    pub fn count_writes(&mut self, key: RemoteKey, count: u64) {
         if let Ok(region) = self.find(key) {
-            region.writes += 1;
+            region.writes += count;
         }
     }
 

@@ -22,6 +22,7 @@ fn each_breach_is_counted_and_fails_that_peer_alone() {
         ("bytes past the credit", vec![record(Kind::MESSAGE, u32::MAX, 0, &[0; 50])]),
         ("messages past the credit", vec![record(Kind::MESSAGE, 0, 0, &[]); 65]),
         ("an offer with no body", vec![record(Kind::OFFER, 0, 0, &[])]),
+        ("an offer with a part of its bytes", vec![record(Kind::OFFER, 0, 0, &[&[9][..], &[0; 23 + 8]].concat())]),
         ("done with another's offer", vec![record(Kind::DONE, 1, 0, &[])]),
         ("done with a receive", vec![record(Kind::DONE, 2, 0, &[])]),
         ("accepting another's offer", vec![record(Kind::ACCEPT, 1, 1, &[0; 4])]),
@@ -77,6 +78,7 @@ fn each_bad_answer_fails_the_access_and_writes_nothing_outside_it() {
     let sum = Atomic::new(Update::Sum, Element::U8);
     let breaches = [
         ("an unknown outcome", Verb::Write, whole, vec![answer(4, 0)]),
+        ("an answer for endless others", Verb::Read, whole, vec![record(Kind::ANSWER, 0, u64::MAX, &[])]),
         ("bytes for a write", Verb::Write, whole, vec![answer(0, 1)]),
         ("bytes for an atomic that fetches none", Verb::Atomic(sum), whole, vec![fetched(1)]),
         ("too few bytes for one that does", Verb::Atomic(sum.fetching()), whole, vec![answer(0, 15)]),

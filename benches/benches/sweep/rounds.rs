@@ -235,7 +235,7 @@ impl<V: Via> Round<'_, V> {
     #[inline(always)]
     fn stamped(&mut self, index: usize, tag: u64) -> Message {
         let (slot, number) = (self.slots.outgoing(index), self.stamp_of(index));
-        stamp(&mut self.slots.bodies[slot], number);
+        stamp(self.slots.bytes(slot), number);
         Message { operation: self.cell.operation, peer: self.peer, tag, slot }
     }
 
@@ -270,9 +270,10 @@ impl<V: Via> Round<'_, V> {
 
     /// `sent_from` gives the place in the sender's window of each message in this side's.
     #[inline(always)]
-    fn check(&self, sent_from: impl Fn(usize) -> usize) {
+    fn check(&mut self, sent_from: impl Fn(usize) -> usize) {
         for index in 0..self.slots.window() {
-            check(&self.slots.bodies[self.slots.incoming(index)], self.stamp_of(sent_from(index)));
+            let (slot, number) = (self.slots.incoming(index), self.stamp_of(sent_from(index)));
+            check(self.slots.bytes(slot), number);
         }
     }
 

@@ -40,6 +40,13 @@ impl Slots {
         (2 * self.window, 2 * self.window + 1)
     }
 
+    /// The bytes that hold a slot's message, but for any header.
+    #[inline(always)]
+    pub fn bytes(&mut self, slot: usize) -> &mut [u8] {
+        let body = &mut self.bodies[slot];
+        if body.len() == body.size() { body } else { body.parts_mut().next_back().unwrap() }
+    }
+
     /// For a receive that leaves its message somewhere else.
     pub fn copy_ends(&mut self, slot: usize, message: &[u8]) {
         if let Some(number) = stamp_of(message) {

@@ -220,6 +220,11 @@ impl Link for Shm {
         self.channel_for(peer, body.len())?.write(head, body, portion)
     }
 
+    #[inline(always)]
+    fn write_at_once(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
+        self.write(peer, head, body, Portion::Whole)
+    }
+
     #[inline]
     fn write_in_place(&mut self, peer: Slot, room: RangeInclusive<usize>, fill: impl Fill) -> Option<usize> {
         self.send_batch();
@@ -230,16 +235,27 @@ impl Link for Shm {
     }
 
     #[inline(always)]
+    fn flush(&mut self, _: Slot) {
+        self.send_batch();
+    }
+
+    #[inline(always)]
     fn poll(&mut self, handler: &mut impl Handler) {
         self.send_batch();
         self.batch.end_run();
         if !self.parked.is_empty() && self.doorbell.has_rung() {
             self.wake_ready();
         }
+        let mut expects_call = self.active.is_empty();
         for &slot in &self.active {
-            if let Some(channel) = self.channels[slot.index()].as_mut().filter(|channel| channel.has_record()) {
-                channel.read_ring(slot, handler);
+            match &mut self.channels[slot.index()] {
+                Some(channel) if channel.has_record() => channel.read_ring(slot, handler),
+                Some(channel) if channel.inbound.is_none() => expects_call = true,
+                _ => {}
             }
+        }
+        if expects_call && self.watcher.is_due() {
+            self.look_between_ticks(handler);
         }
     }
 

@@ -12,14 +12,7 @@ use flitwire_core::link::{Handler, Slot};
 impl Shm {
     pub(super) fn keep_up(&mut self, handler: &mut impl Handler) {
         let mut has_news = self.departures.note_ends() || !self.callers.is_empty();
-        self.watcher.look();
-        while let Some(slot) = self.watcher.next() {
-            has_news = true;
-            if slot != LISTENER {
-                self.hear_from(slot);
-                self.wake(slot);
-            }
-        }
+        has_news |= self.hear_sockets();
         let mut may_greet = true;
         for index in 0..self.active.len() {
             let slot = self.active[index];
@@ -39,6 +32,29 @@ impl Shm {
         self.doorbell.has_rung();
         self.wake_ready();
         self.reclaim();
+    }
+
+    /// Meeting takes a look by each side, which would be milliseconds at one a tick. Callers that have to wait keep the
+    /// listener readable, so they are left to the ticks.
+    #[cold]
+    pub(super) fn look_between_ticks(&mut self, handler: &mut impl Handler) {
+        if self.callers.is_empty() && self.hear_sockets() {
+            self.receive_callers(handler);
+        }
+    }
+
+    /// Gives whether any had something to say.
+    fn hear_sockets(&mut self) -> bool {
+        let mut has_news = false;
+        self.watcher.look();
+        while let Some(slot) = self.watcher.next() {
+            has_news = true;
+            if slot != LISTENER {
+                self.hear_from(slot);
+                self.wake(slot);
+            }
+        }
+        has_news
     }
 
     fn report_ends(&mut self, handler: &mut impl Handler) {

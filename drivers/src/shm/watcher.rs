@@ -11,15 +11,23 @@ pub(super) const LISTENER: Slot = Slot(u32::MAX);
 /// Any more are found at the next tick.
 const MOST_EVENTS: usize = 256;
 
+/// An endpoint that is meeting a peer, or has no busy ring to delay, looks once in this many polls as well.
+const POLLS_PER_LOOK: u32 = 256;
+
 pub(super) struct Watcher {
     epoll: OwnedFd,
+    polls: u32,
     /// Slots, since the kernel's events can hold pointers and would tie the endpoint to one thread.
     events: Vec<Slot>,
 }
 
 impl Watcher {
     pub fn new() -> Result<Self> {
-        Ok(Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, events: Vec::with_capacity(MOST_EVENTS) })
+        Ok(Self {
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            polls: 0,
+            events: Vec::with_capacity(MOST_EVENTS),
+        })
     }
 
     /// Has `slot` reported whenever `file` is readable or closed.
@@ -31,6 +39,13 @@ impl Watcher {
     /// Closing is not enough while a peer or a forked child has the same file open.
     pub fn forget(&self, file: BorrowedFd) {
         _ = epoll::delete(&self.epoll, file);
+    }
+
+    /// Counts such a poll.
+    #[inline(always)]
+    pub fn is_due(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        self.polls.is_multiple_of(POLLS_PER_LOOK)
     }
 
     /// Looks, without waiting, for events that [`next`](Self::next) then gives.

@@ -9,7 +9,12 @@ use crate::{Queue, Route, SendOptions, Token};
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     #[inline(always)]
     pub(super) fn is_express(&self, peer: PeerId, route: Route) -> bool {
-        self.transfers.peers.get(peer).is_ok_and(|peer| peer.express == Some(route))
+        self.express_route(peer) == Some(route)
+    }
+
+    #[inline(always)]
+    fn express_route(&self, peer: PeerId) -> Option<Route> {
+        self.transfers.peers.get(peer).ok()?.express
     }
 
     /// Sends a copy of a short message now or not at all. It has no completion.
@@ -27,7 +32,8 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         message: &[u8],
         options: InjectOptions,
     ) -> Result<(), Error> {
-        if let (true, Some(local)) = (!options.has_more && self.is_express(peer, Route::Local), &mut self.links.local)
+        let is_short = !options.has_more && message.len() <= SHORT;
+        if let (true, Some(local)) = (is_short && self.is_express(peer, Route::Local), &mut self.links.local)
             && self.transfers.inject_express(local, peer.slot, label, message, options.data).is_some()
         {
             return Ok(());
@@ -45,8 +51,9 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         data: Option<u64>,
         has_more: bool,
     ) -> Result<(), Error> {
-        if let (true, Some(remote)) = (!has_more && self.is_express(peer, Route::Remote), &mut self.links.remote)
-            && self.transfers.inject_express(remote, peer.slot, label, message, data).is_some()
+        if let Some(route) = self.express_route(peer).filter(|_| !has_more)
+            && on_link!(self, route, |link| self.transfers.inject_express(link, peer.slot, label, message, data))
+                .is_some()
         {
             return Ok(());
         }
@@ -101,7 +108,7 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Sends a message of any length, after all that were sent to that peer before it.
     #[inline(always)]
     pub fn send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        let Err(buffer) = self.send_locally(peer, label, buffer, token, None) else { return Ok(()) };
+        let Err(buffer) = self.send_express(peer, label, buffer, token, None) else { return Ok(()) };
         self.send_by_default(peer, label, buffer, token)
     }
 
@@ -116,52 +123,52 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         options: SendOptions,
     ) -> Result<(), Refused<B>> {
         let outcome = if options.is_express() {
-            self.send_locally(peer, label, buffer, token, options.data)
+            self.send_express(peer, label, buffer, token, options.data)
         } else {
             Err(buffer)
         };
-        outcome.or_else(|buffer| self.send_anyhow(peer, label, buffer, token, options))
+        outcome.or_else(|buffer| self.send_generally(peer, label, buffer, token, options))
     }
 
-    /// The express way to a local peer, which is inlined into the caller.
+    /// The buffer stays in the caller's registers. Passed to a call, it would be copied by way of the stack, and that
+    /// copy would wait for the last message's stores to the ring.
     #[inline(always)]
-    fn send_locally(
+    fn send_express(
         &mut self,
         peer: PeerId,
         label: Label,
-        buffer: B,
+        mut buffer: B,
         token: Token,
         data: Option<u64>,
     ) -> Result<(), B> {
-        match (self.is_express(peer, Route::Local), &mut self.links.local) {
-            (true, Some(local)) if buffer.len() <= SHORT => {
-                self.transfers.send_express(local, peer, label, buffer, token, data)
-            }
-            _ => Err(buffer),
+        if !self.transfers.suits_express(&mut buffer) {
+            return Err(buffer);
         }
+        let written = match (self.is_express(peer, Route::Local), &mut self.links.local) {
+            (true, Some(local)) if buffer.len() <= SHORT => {
+                self.transfers.write_express(local, peer.slot, label, &buffer, data)
+            }
+            _ => self.write_express(peer.to_bits(), label, &buffer, data),
+        };
+        if written.is_none() {
+            return Err(buffer);
+        }
+        self.transfers.complete_send(peer, label, buffer, token, data);
+        Ok(())
+    }
+
+    /// For any link and length. Only the shortest local messages are worth inlining.
+    #[inline(never)]
+    fn write_express(&mut self, peer: u64, label: Label, message: &[u8], data: Option<u64>) -> Option<()> {
+        let peer = PeerId::from_bits(peer);
+        on_link!(self, self.express_route(peer)?, |link| self
+            .transfers
+            .write_express(link, peer.slot, label, message, data))
     }
 
     #[inline(never)]
     fn send_by_default(&mut self, peer: PeerId, label: Label, buffer: B, token: Token) -> Result<(), Refused<B>> {
-        self.send_anyhow(peer, label, buffer, token, self.transfers.defaults)
-    }
-
-    #[inline(never)]
-    fn send_anyhow(
-        &mut self,
-        peer: PeerId,
-        label: Label,
-        buffer: B,
-        token: Token,
-        options: SendOptions,
-    ) -> Result<(), Refused<B>> {
-        let outcome = match (options.is_express() && self.is_express(peer, Route::Remote), &mut self.links.remote) {
-            (true, Some(remote)) if buffer.len() <= SHORT => {
-                self.transfers.send_express(remote, peer, label, buffer, token, options.data)
-            }
-            _ => Err(buffer),
-        };
-        outcome.or_else(|buffer| self.send_generally(peer, label, buffer, token, options))
+        self.send_generally(peer, label, buffer, token, self.transfers.defaults)
     }
 
     #[inline(never)]

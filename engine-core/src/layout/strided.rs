@@ -75,6 +75,11 @@ impl<B: Buffer> Strided<B> {
         }
     }
 
+    /// The buffer, whose length must not change.
+    pub fn buffer_mut(&mut self) -> &mut B {
+        &mut self.buffer
+    }
+
     /// Gives the buffer back.
     pub fn into_buffer(self) -> B {
         self.buffer

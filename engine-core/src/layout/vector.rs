@@ -20,6 +20,11 @@ impl<B: Buffer, P: DerefMut<Target = [B]>> Vector<P> {
         Self { size, can_unpack: parts.iter_mut().all(super::can_unpack), parts, cursor: (0, 0) }
     }
 
+    /// The parts, whose sizes must not change.
+    pub fn parts_mut(&mut self) -> &mut [B] {
+        &mut self.parts
+    }
+
     /// Gives the parts back.
     pub fn into_parts(self) -> P {
         self.parts

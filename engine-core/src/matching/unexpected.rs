@@ -52,9 +52,10 @@ impl<'m, T> Unexpected<'m, T> {
     }
 
     /// Panics past the capacity, which credits rule out.
+    #[inline(always)]
     pub fn add(&mut self, envelope: Envelope, content: T) -> Index {
         self.count += 1;
-        let index = self.arrivals.insert(Arrival { envelope, views: 0, is_withdrawn: false, content });
+        let index = self.arrivals.insert_with(|| Arrival { envelope, views: 0, is_withdrawn: false, content });
         self.oldest_first.push(&mut self.arrivals, index);
         for view in &mut self.views {
             view.frontier.get_or_insert(index);
@@ -80,11 +81,14 @@ impl<'m, T> Unexpected<'m, T> {
     }
 
     /// The earliest message that `pattern` accepts.
+    #[inline(always)]
     pub fn find(&mut self, pattern: &Pattern) -> Option<Index> {
         let oldest = self.oldest_first.first()?;
-        if pattern.accepts(self.arrivals[oldest].envelope) {
-            return Some(oldest);
-        }
+        if pattern.accepts(self.arrivals[oldest].envelope) { Some(oldest) } else { self.search(pattern) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: &Pattern) -> Option<Index> {
         let number = self.view_for(pattern.mask);
         let view = &mut self.views[number];
         if let Some(queue) = view.queues.get(pattern.wanted.key(pattern.mask, 0)) {
@@ -124,6 +128,7 @@ impl<'m, T> Unexpected<'m, T> {
         number
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, index: Index) -> (Envelope, T) {
         self.withdraw(index);
         self.count -= 1;
@@ -132,6 +137,7 @@ impl<'m, T> Unexpected<'m, T> {
     }
 
     /// Keeps a message, but not for matching.
+    #[inline(always)]
     pub fn withdraw(&mut self, index: Index) {
         if core::mem::replace(&mut self.arrivals[index].is_withdrawn, true) {
             return;

@@ -58,6 +58,33 @@ impl<'m> Blocks<'m> {
         core::mem::replace(self.successor(block), free)
     }
 
+    /// Frees a chain of `count` blocks. They will be taken in the same order, so neighbours stay together.
+    #[inline]
+    pub fn release_chain(&mut self, first: Index, last: Index, count: usize) {
+        self.in_use -= count;
+        *self.successor(last) = core::mem::replace(&mut self.free, first);
+    }
+
+    /// Calls `visit` with each run of neighbours that holds some of `length` bytes, which start `offset` into `block`,
+    /// and with how many bytes come before it. The chain is long enough.
+    #[inline(always)]
+    pub fn for_each_run(
+        &mut self,
+        (mut block, mut offset): (Index, usize),
+        length: usize,
+        mut visit: impl FnMut(usize, &mut [u8]),
+    ) {
+        let mut done = 0;
+        while done < length {
+            let (start, mut run) = (block as usize * self.size + offset, self.size - offset);
+            while done + run < length && self.successors[block as usize] == block + 1 {
+                (block, run) = (block + 1, run + self.size);
+            }
+            visit(done, &mut self.bytes[start..][..run.min(length - done)]);
+            (done, block, offset) = (done + run, self.successors[block as usize], 0);
+        }
+    }
+
     #[inline]
     pub fn successor(&mut self, block: Index) -> &mut Index {
         &mut self.successors[block as usize]

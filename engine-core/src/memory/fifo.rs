@@ -24,6 +24,11 @@ impl<T> Fifo<T> {
         self.end.wrapping_sub(self.first) as usize
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.first == self.end
+    }
+
     /// How many items have been popped, and how many pushed.
     pub fn totals(&self) -> (u64, u64) {
         (self.first, self.end)

@@ -7,15 +7,19 @@ use super::{Arena, FixedVec, Index, Linked, List, NONE, Slab};
 pub(crate) struct Key(pub u64, pub u64);
 
 impl Key {
-    /// Folds the high half of a product into the low, so that tags which differ only in high bits still spread.
+    /// Folds the high half of a product into the low, so that tags which differ only in high bits still spread. Tags that
+    /// count up, as most do, get buckets in the same cache lines.
     #[inline]
     fn hash(self) -> usize {
+        let (high, low) = (self.0 / NEIGHBOURS, self.0 % NEIGHBOURS);
         // The second word is short, so its factor is never near zero.
-        let product = u128::from(self.0 ^ 0xd6e8_feb8_6659_fd93) * u128::from(self.1 ^ 0x9e37_79b9_7f4a_7c15);
+        let product = u128::from(high ^ 0xd6e8_feb8_6659_fd93) * u128::from(self.1 ^ 0x9e37_79b9_7f4a_7c15);
         let folded = (product >> 64) as u64 ^ product as u64;
-        (folded ^ folded >> 32) as usize
+        (folded ^ folded >> 32 ^ low) as usize
     }
 }
+
+const NEIGHBOURS: u64 = 64;
 
 struct Entry<V> {
     key: Key,
@@ -61,11 +65,8 @@ impl<'m, V> Table<'m, V> {
         self.find(key).map(|index| &self.entries[index].value)
     }
 
-    pub fn get_mut(&mut self, key: Key) -> Option<&mut V> {
-        self.find(key).map(|index| &mut self.entries[index].value)
-    }
-
     /// The value for `key`, which becomes `fresh` if there is none. Panics if that would pass the capacity.
+    #[inline]
     pub fn entry(&mut self, key: Key, fresh: V) -> &mut V {
         let index = self.find(key).unwrap_or_else(|| {
             let index = self.entries.insert(Entry { key, chain: NONE, value: fresh });
@@ -80,7 +81,13 @@ impl<'m, V> Table<'m, V> {
     }
 
     pub fn remove(&mut self, key: Key) {
-        let Some(index) = self.find(key) else { return };
+        if let Some(index) = self.find(key) {
+            self.remove_at(key, index);
+        }
+    }
+
+    #[inline]
+    fn remove_at(&mut self, key: Key, index: Index) {
         let (bucket, after) = (self.bucket(key), self.entries.remove(index).chain);
         let mut link = &mut self.buckets[bucket];
         while *link != index {
@@ -95,6 +102,7 @@ impl<'m, V> Table<'m, V> {
         self.entries.clear();
     }
 
+    #[inline]
     fn link(&mut self, index: Index) {
         let bucket = self.bucket(self.entries[index].key);
         self.entries[index].chain = core::mem::replace(&mut self.buckets[bucket], index);
@@ -118,10 +126,11 @@ impl Table<'_, List> {
 
     /// Takes out `index`, which is in the queue under `key`.
     pub fn dequeue(&mut self, key: Key, links: &mut impl Linked, index: Index) {
-        let queue = self.get_mut(key).expect("the item is in its queue");
+        let entry = self.find(key).expect("the item is in its queue");
+        let queue = &mut self.entries[entry].value;
         queue.remove(links, index);
         if queue.is_empty() {
-            self.remove(key);
+            self.remove_at(key, entry);
         }
     }
 }

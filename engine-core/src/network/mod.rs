@@ -28,7 +28,7 @@ pub use replays::{Group, Spent};
 pub use silence::UNREACHABLE_FOR;
 
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
-use crate::link::{CopyWay, Ending, Pull, Pulled, Wait};
+use crate::link::{CopyWay, Ending, Pull, Pulled, UNCUT, Wait};
 use crate::memory::{Arena, FixedVec, WorkList};
 use crate::{Cause, Error, INJECT_LIMIT, Limits};
 use connection::{Connection, Phase};
@@ -314,7 +314,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
             return None;
         };
         let wire = Wire { device: &mut self.device, to: locator, header: open.header(Kind::RECORDS), now };
-        if open.sender.send_alone(frames, wire, head, body).is_none() {
+        if body.len() > UNCUT || open.sender.send_alone(frames, wire, head, body).is_none() {
             let written = self.write_anyhow(peer, head, body, Portion::Whole);
             self.flush(peer);
             return written;

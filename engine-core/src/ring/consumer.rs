@@ -3,6 +3,7 @@
 use super::memory::FIRST;
 use super::{Ring, SLOTS};
 use crate::link::UNCUT;
+use crate::memory::prefetch;
 use core::sync::atomic::Ordering::Release;
 use flitwire_pkt::record::Head;
 
@@ -11,6 +12,9 @@ const REPORT_EVERY: u32 = 32;
 
 /// One call takes no more once it has taken this much, so that credit goes back in time.
 const BYTES_PER_DRAIN: usize = 256 << 10;
+
+/// The processor follows a longer body by itself.
+const MOST_FETCHED: usize = 4096;
 
 /// The producer wrote a record whose body lies outside the shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +56,14 @@ impl Consumer {
         self.ring.has(self.next)
     }
 
+    /// Has the next record's body cross between the cores while this one's is being copied.
+    #[inline(never)]
+    fn fetch_next(&self) {
+        if let Some((_, Some(body))) = self.ring.read(self.next) {
+            prefetch::warm(&body[..body.len().min(MOST_FETCHED)]);
+        }
+    }
+
     /// Hands the waiting records to `take`. It stops after a while, so that a busy producer cannot hold it.
     #[inline(always)]
     pub fn drain(&mut self, mut take: impl FnMut(Head, &[u8])) -> Result<(), Corrupt> {
@@ -60,6 +72,9 @@ impl Consumer {
             let Some((head, body)) = self.ring.read(self.next) else { break };
             let body = body.ok_or(Corrupt)?;
             self.next = self.next.wrapping_add(1);
+            if body.len() > UNCUT {
+                self.fetch_next();
+            }
             take(head, body);
             if body.len() > UNCUT || self.next.is_multiple_of(REPORT_EVERY) {
                 // Pairs with the load in the producer's `catch_up`.

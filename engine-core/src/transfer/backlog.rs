@@ -43,8 +43,9 @@ impl Turns {
 
 impl Session {
     pub(super) fn has_backlog(&self) -> bool {
-        let lists = [self.sends, self.streams, self.pulls, self.replies, self.asking.queued, self.answering.ready];
+        let lists = [self.sends, self.streams, self.pulls, self.replies, self.asking.queued];
         lists.iter().any(|list| !list.is_empty())
+            || self.answering.is_owed()
             || self.account.unannounced != Amount::default()
             || self.receipts_owed > 0
     }
@@ -71,7 +72,9 @@ impl<B: Buffer> Transfers<'_, B> {
 
     #[inline(never)]
     fn serve_queues(&mut self, link: &mut impl Link, peer: Slot) -> bool {
-        self.pull(link, peer);
+        if !self.peers[peer].state.pulls.is_empty() {
+            self.pull(link, peer);
+        }
         self.peers[peer].state.account.top_up(&mut self.pools);
         self.write_backlog(link, peer);
         link.flush(peer);
@@ -106,9 +109,13 @@ impl<B: Buffer> Transfers<'_, B> {
         self.finish_message(link, peer)?;
         self.announce_credit(link, peer)?;
         self.write_receipts(link, peer)?;
+        self.answer_landed(link, peer)?;
         self.write_replies(link, peer)?;
-        let turns = &mut self.peers[peer].state.turns;
+        let Session { turns, answering, asking, streams, sends, .. } = &mut self.peers[peer].state;
         let (first, gives_way) = (turns.first, turns.yield_to_inject());
+        if [&answering.ready, &asking.queued, streams, sends].iter().all(|queue| queue.is_empty()) {
+            return Some(());
+        }
         for turn in first..first + QUEUES.len() {
             let queue = QUEUES[turn % QUEUES.len()];
             let Some(before) = self.position(peer, queue) else { continue };

@@ -7,14 +7,16 @@
 use super::credit::Amount;
 use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
-use super::send::{ALWAYS_EAGER, message_head};
+use super::send::{is_better_offered, message_head};
 use super::{Inbound, SHORT, Transfers, Verb};
 use crate::inspect::Flow;
 use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{Buffer, Completion, Count, Counter, Direction, Filter, Label, Level, PeerId, Queue, Tag, Token};
+use crate::{
+    Buffer, Completion, Count, Counter, Direction, Filter, INJECT_LIMIT, Label, Level, PeerId, Queue, Tag, Token,
+};
 use flitwire_pkt::record::{Head, Kind};
 
 struct Receive<B> {
@@ -109,8 +111,13 @@ impl<B> Express<B> {
 
     #[inline]
     pub fn has_completion(&self) -> bool {
-        let (popped, pushed) = self.successes.totals();
-        popped != pushed
+        !self.successes.is_empty()
+    }
+
+    /// Whether it is worth trying for a message.
+    #[inline(always)]
+    pub fn has_receive(&self) -> bool {
+        !self.receives.is_empty()
     }
 
     /// How many receives it holds, and how many completions.
@@ -190,7 +197,7 @@ impl<B: Buffer> Transfers<'_, B> {
         self.express.successes.push(Success::new(verb.direction(), peer, Label::Untagged, length, buffer, token));
     }
 
-    /// Injects a short message, or changes nothing.
+    /// Injects a message, or changes nothing.
     #[inline(always)]
     pub fn inject_express(
         &mut self,
@@ -200,7 +207,7 @@ impl<B: Buffer> Transfers<'_, B> {
         message: &[u8],
         data: Option<u64>,
     ) -> Option<()> {
-        (message.len() <= SHORT).then_some(())?;
+        (message.len() <= INJECT_LIMIT).then_some(())?;
         self.write_now(
             peer,
             message,
@@ -212,42 +219,44 @@ impl<B: Buffer> Transfers<'_, B> {
         Some(())
     }
 
-    /// Sends a short message and queues its completion, or hands the buffer back.
+    /// Whether a send of this buffer could end here, if it were [written](Self::write_express).
     #[inline(always)]
-    pub fn send_express(
+    pub fn suits_express(&self, buffer: &mut B) -> bool {
+        self.can_complete_express() && buffer.layout().is_none()
+    }
+
+    /// Writes all of a send's message, or changes nothing.
+    #[inline(always)]
+    pub fn write_express(
         &mut self,
         link: &mut impl Link,
-        peer: PeerId,
+        peer: Slot,
         label: Label,
-        mut buffer: B,
-        token: Token,
+        message: &[u8],
         data: Option<u64>,
-    ) -> Result<(), B> {
-        let may_go = self.can_complete_express() && buffer.len() <= ALWAYS_EAGER && buffer.layout().is_none();
-        let head = message_head(label, &buffer, data);
-        if !may_go
-            || self
-                .write_now(
-                    peer.slot,
-                    &buffer,
-                    data,
-                    #[inline(always)]
-                    || link.write(peer.slot, head, &buffer, Portion::Deferred),
-                )
-                .is_none()
-        {
-            return Err(buffer);
-        }
+    ) -> Option<()> {
+        (message.len() <= INJECT_LIMIT && !is_better_offered(link, message, message.len())).then_some(())?;
+        self.write_now(
+            peer,
+            message,
+            data,
+            #[inline(always)]
+            || link.write(peer, message_head(label, message, data), message, Portion::Deferred),
+        )
+    }
+
+    /// Queues the completion of a send that has been written so.
+    #[inline(always)]
+    pub fn complete_send(&mut self, peer: PeerId, label: Label, buffer: B, token: Token, data: Option<u64>) {
         self.operations.room -= 1;
         let success = Success::new(Direction::Send, peer, label, buffer.len(), buffer, token);
         self.express.successes.push(success.with_data_if(data.is_some(), data.unwrap_or(0)));
-        Ok(())
     }
 
     /// Posts a receive while no message is waiting for one, or hands the buffer back.
     #[inline(always)]
     pub fn receive_express(&mut self, filter: Filter, mut buffer: B, token: Token) -> Result<(), B> {
-        let can_post = self.operations.room > 0 && self.store.messages.is_empty() && !self.express.receives.is_full();
+        let can_post = self.operations.room > 0 && self.store.messages.is_empty();
         if !can_post || buffer.layout().is_some() {
             return Err(buffer);
         }
@@ -261,19 +270,14 @@ impl<B: Buffer> Transfers<'_, B> {
         Ok(())
     }
 
-    /// Posts a receive that no stored message matches. There is room for it, here and in the queue.
+    /// Posts a receive that no stored message matches, and that the table has room for.
     #[inline(always)]
-    fn post(&mut self, pattern: Pattern, buffer: B, token: Token) {
-        self.operations.room -= 1;
-        self.express.receives.push(Receive { buffer, token, pattern });
-    }
-
-    /// Likewise, making room in the queue if need be.
-    pub(super) fn post_behind(&mut self, pattern: Pattern, buffer: B, token: Token) {
+    pub(super) fn post(&mut self, pattern: Pattern, buffer: B, token: Token) {
         if self.express.receives.is_full() {
             self.shift_to_table();
         }
-        self.post(pattern, buffer, token);
+        self.operations.room -= 1;
+        self.express.receives.push(Receive { buffer, token, pattern });
     }
 
     /// Completes the oldest receive with a record that is a whole message for it.
@@ -306,7 +310,7 @@ impl<B: Buffer> Transfers<'_, B> {
     fn run(&mut self, slot: Slot, messages: impl FnOnce(&mut Run<B>) -> Option<()>) -> Option<()> {
         let peer = self.peers.id(slot);
         let session = &mut self.peers[slot].state;
-        if session.inbound != Inbound::Between || self.operations.has_ended() || self.posted.has_unfiled() {
+        if self.operations.has_ended() || session.inbound != Inbound::Between || self.posted.has_unfiled() {
             return None;
         }
         let (credit, note) = (session.account.promised(), session.note_received);
@@ -321,6 +325,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Moves the oldest receive in the queue to the table; `None` if there is none.
+    #[inline(never)]
     pub(super) fn shift_to_table(&mut self) -> Option<()> {
         let Receive { buffer, token, pattern } = self.express.receives.pop()?;
         self.express.shifted += 1;
@@ -334,7 +339,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Puts a receive in the table, in no list.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
         let peer = pattern.source().map_or(PeerId::NONE, |slot| self.peers.id(slot));
         self.operations.all.insert_with(|| Operation {

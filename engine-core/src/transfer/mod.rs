@@ -194,9 +194,8 @@ impl<'m, B: Buffer> Transfers<'m, B> {
 
     #[inline(never)]
     fn any_record(&mut self, peer: Slot, head: Head, body: &[u8]) {
-        if self.record_express(peer, head, body).is_none()
-            && self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none()
-        {
+        let is_taken = self.express.has_receive() && self.record_express(peer, head, body).is_some();
+        if !is_taken && self.dispatch(peer, head, body).and_then(|()| self.count_receipt(peer)).is_none() {
             self.refuse(peer);
         }
     }
@@ -239,7 +238,9 @@ impl<'m, B: Buffer> Transfers<'m, B> {
             Kind::ACCESS => self.request(peer, head, body),
             Kind::PUT => self.put(peer, body),
             Kind::FETCHED => self.fetched(peer, body),
-            Kind::ANSWER => self.answer(peer, head.argument(), body),
+            Kind::ANSWER => (0..word)
+                .try_for_each(|_| self.answer(peer, 0, &[]))
+                .and_then(|()| self.answer(peer, head.argument(), body)),
             Kind::RECEIPT => self.receipt(peer, head.argument()),
             Kind::NOTE => {
                 session.note_received = word;
@@ -266,7 +267,9 @@ impl<B: Buffer> Handler for Transfers<'_, B> {
     #[inline]
     fn records(&mut self, peer: Slot, mut records: &[u8]) {
         loop {
-            records = self.records_express(peer, records);
+            if self.express.has_receive() {
+                records = self.records_express(peer, records);
+            }
             let Some((head, body, rest)) = self.next_record(peer, records) else { return };
             self.any_record(peer, head, body);
             records = rest;

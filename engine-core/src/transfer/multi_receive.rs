@@ -4,7 +4,6 @@
 //! gets what is left, and its completion waits for those of the pieces.
 
 use super::Transfers;
-use super::operation::{Operation, Role};
 use crate::matching::Posting;
 use crate::memory::Index;
 use crate::{Buffer, Error, Failure, Filter};
@@ -12,29 +11,20 @@ use crate::{Buffer, Error, Failure, Filter};
 /// Pieces start at multiples of this from the start of the buffer.
 const ALIGNMENT: usize = 8;
 
-impl<B: Buffer> Operation<B> {
-    /// A piece of a posted multi-receive for a message of `length` bytes; `None` if that is to be its last. So it is
-    /// when the table has no `room` for another completion.
-    #[inline(always)]
-    pub fn cut_piece(&mut self, length: usize, room: usize) -> Option<B> {
-        if self.role != Role::Whole || room == 0 {
-            return None;
-        }
-        let piece = length.checked_next_multiple_of(ALIGNMENT)?;
-        self.buffer.len().checked_sub(piece).filter(|&left| left >= self.length)?;
-        self.buffer.split_front(piece)
-    }
-}
-
 impl<B: Buffer> Transfers<'_, B> {
-    /// Puts a piece of the multi-receive `whole` in the table.
-    pub(super) fn admit_piece(&mut self, whole: Index, buffer: B) -> Index {
-        let receive = &self.operations.all[whole];
+    /// Puts a piece of the multi-receive `whole` in the table, for a message of `length` bytes; `None` if that is to be
+    /// its last. So it is when the table has no room for another completion.
+    #[inline(never)]
+    pub(super) fn take_piece(&mut self, whole: Index, length: usize) -> Option<Index> {
+        let receive = &mut self.operations.all[whole];
+        let size = length.checked_next_multiple_of(ALIGNMENT).filter(|_| self.operations.room > 0)?;
+        receive.buffer.len().checked_sub(size).filter(|&left| left >= receive.length)?;
         let (pattern, token, report) = (receive.pattern(), receive.token, receive.report);
+        let buffer = receive.buffer.split_front(size)?;
         let piece = self.admit_receive(pattern, buffer, token);
         self.operations.all[piece].report = report;
         self.operations.adopt(whole, piece);
-        piece
+        Some(piece)
     }
 
     /// Gives a multi-receive that is in no list the messages that are waiting for it, and posts it if it has room left.
@@ -47,10 +37,7 @@ impl<B: Buffer> Transfers<'_, B> {
                 _ => return self.post_last_in_table(whole),
             };
             let length = self.store.messages.content(message).content.length();
-            let Some(buffer) = self.operations.all[whole].cut_piece(length, self.operations.room) else {
-                return self.take_stored(whole, message);
-            };
-            let piece = self.admit_piece(whole, buffer);
+            let Some(piece) = self.take_piece(whole, length) else { return self.take_stored(whole, message) };
             self.take_stored(piece, message);
         }
     }

@@ -2,7 +2,7 @@
 //! the peer that it names, and by its token.
 
 use super::Transfers;
-use super::operation::{Operation, Stage};
+use super::operation::{Operation, Role, Stage};
 use crate::matching::{Envelope, Posting};
 use crate::memory::{Arena, FixedVec, Index, Key, Links, List, Table};
 use crate::{Buffer, Failure, PeerId, Queue, Token};
@@ -72,7 +72,7 @@ impl<B: Buffer> Transfers<'_, B> {
             if let Some(index) = self.posted.take(&mut self.operations.all, envelope, &mut stays) {
                 return Some(index);
             }
-            self.shift_to_table()?;
+            self.express.has_receive().then(|| self.shift_to_table())?;
         }
     }
 
@@ -84,13 +84,16 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Takes the receive, or the piece of a multi-receive, for a message of `length` bytes.
     #[inline]
     pub(super) fn take_posted(&mut self, envelope: Envelope, length: usize) -> Option<Index> {
-        let (mut piece, room) = (None, self.operations.room);
+        let mut is_multiple = false;
         let index = self.find_posted(envelope, |receive| {
-            piece = receive.cut_piece(length, room);
-            piece.is_some()
+            is_multiple = receive.role == Role::Whole;
+            is_multiple
         })?;
-        if let Some(buffer) = piece {
-            return Some(self.admit_piece(index, buffer));
+        if is_multiple {
+            if let Some(piece) = self.take_piece(index, length) {
+                return Some(piece);
+            }
+            self.posted.remove(&mut self.operations.all, index);
         }
         self.unlist(index);
         Some(index)

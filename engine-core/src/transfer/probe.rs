@@ -54,6 +54,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// An error if there is none and none can come.
+    #[inline(always)]
     pub(super) fn find_stored(&mut self, filter: Filter) -> Result<Option<Index>, Error> {
         match (self.store.messages.find(&filter.pattern()), filter.source) {
             (None, Some(source)) => self.peers[source.slot].check().map(|()| None),

@@ -45,7 +45,7 @@ impl<B: Buffer> Transfers<'_, B> {
             Err(error) => return Err(Refused { error, buffer }),
         };
         if found.is_none() && options == ReceiveOptions::default() {
-            self.post_behind(filter.pattern(), buffer, token);
+            self.post(filter.pattern(), buffer, token);
             return Ok(());
         }
         let index = self.admit_receive(filter.pattern(), buffer, token);
@@ -59,6 +59,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Takes room for a receive, and puts it in the table.
+    #[inline(always)]
     pub(super) fn admit_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
         self.operations.room -= 1;
         self.enter_receive(pattern, buffer, token)
@@ -175,10 +176,11 @@ impl<B: Buffer> Transfers<'_, B> {
     #[inline(never)]
     fn store_message(&mut self, envelope: Envelope, length: usize, body: &[u8], data: Option<u64>) -> Option<()> {
         let message = self.keep(envelope, Content::for_message(length, body), data, Budget::Credit);
-        self.append_stored(envelope.peer(), message, body)
+        if length <= FREE_BYTES { Some(()) } else { self.append_stored(envelope.peer(), message, body) }
     }
 
     /// Keeps a message or an offer until a receive wants it.
+    #[inline(always)]
     pub(super) fn keep(&mut self, envelope: Envelope, content: Content, data: Option<u64>, budget: Budget) -> Index {
         let (session, room) = (&mut self.peers[envelope.peer()].state, &mut self.store.datagram_room);
         match budget {
@@ -193,6 +195,7 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Undoes [`keep`](Self::keep).
+    #[inline(always)]
     pub(super) fn release(&mut self, message: Index) -> (Envelope, Stored) {
         let (envelope, stored) = self.store.messages.remove(message);
         let session = &mut self.peers[envelope.peer()].state;
@@ -208,6 +211,7 @@ impl<B: Buffer> Transfers<'_, B> {
         (envelope, stored)
     }
 
+    #[inline(always)]
     fn append_stored(&mut self, peer: Slot, message: Index, body: &[u8]) -> Option<()> {
         let missing = self.store.append(message, body)?;
         self.peers[peer].state.inbound = if missing == 0 { Inbound::Between } else { Inbound::Stored(message) };

@@ -13,13 +13,16 @@ use super::store::{Budget, Content};
 use super::{Inbound, Transfers};
 use crate::link::{CopyWay, Ending, Link, Portion, Pull, Pulled, Slot, Ticket};
 use crate::matching::Envelope;
-use crate::memory::Index;
-use crate::{Buffer, Level};
+use crate::memory::{Index, copy};
+use crate::{Buffer, INJECT_LIMIT, Level};
 use flitwire_pkt::record::{Head, Kind, Offer};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// How much is pulled from one peer before the poll goes on to other work.
 const PULL_BUDGET: usize = 1 << 20;
+
+/// The longest synchronous send whose offer brings its bytes along.
+const MOST_ENCLOSED: usize = INJECT_LIMIT - size_of::<Offer>();
 
 /// The sender's side.
 impl<B: Buffer> Transfers<'_, B> {
@@ -31,11 +34,20 @@ impl<B: Buffer> Transfers<'_, B> {
             return None;
         };
         let source = self.operations.expose(link, peer, index, CopyWay::Read);
+        let data = self.operations.data(index);
         let send = &self.operations.all[index];
         let offer = Offer { length: (send.length as u64).into(), source };
         let head = labelled(Kind::OFFER, index, send.envelope.label()).with_data_if(send.has_data);
-        session.note(link, peer, self.operations.data(index))?;
-        link.write(peer, head, offer.as_bytes(), Portion::Whole)?;
+        session.note(link, peer, data)?;
+        // A receive that is waiting can then end with no further round trip.
+        let enclosed = if send.level.awaits_match() && send.length <= MOST_ENCLOSED { &*send.buffer } else { &[] };
+        link.write_in_place(peer, size_of::<Offer>()..=size_of::<Offer>() + enclosed.len(), |room| {
+            let (front, rest) = room.split_at_mut(size_of::<Offer>());
+            let enclosed = if rest.len() < enclosed.len() { &[] } else { enclosed };
+            copy(front, offer.as_bytes());
+            copy(rest, enclosed);
+            Some((head, front.len() + enclosed.len()))
+        })?;
         session.credit = left;
         session.sends.pop(&mut self.operations.all);
         self.operations.advance(index, Stage::Offered, &mut session.waiting);
@@ -105,8 +117,9 @@ impl<B: Buffer> Transfers<'_, B> {
     /// An `OFFER` record.
     pub(super) fn offer(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<()> {
         let (envelope, ticket) = (envelope_of(peer, head), Ticket(head.argument()));
-        let offer = Offer::read_from_bytes(body).ok()?;
-        let length = offer.length.get().try_into().ok()?;
+        let (offer, enclosed) = Offer::read_from_prefix(body).ok()?;
+        let length =
+            offer.length.get().try_into().ok().filter(|&length| enclosed.is_empty() || enclosed.len() == length)?;
         self.peers[peer].state.account.expect(length);
         self.charge(peer, Amount::ENVELOPE)?;
         let data = self.data_of(peer, head);
@@ -114,6 +127,8 @@ impl<B: Buffer> Transfers<'_, B> {
             Some(index) => {
                 self.operations.set_data(index, data);
                 self.take_offer(index, envelope, ticket, offer);
+                let receive = &mut self.operations.all[index];
+                receive.fill(&enclosed[..enclosed.len().min(receive.wanted())]);
             }
             None => _ = self.keep(envelope, Content::Offered { ticket, offer }, data, Budget::Credit),
         }

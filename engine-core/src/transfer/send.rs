@@ -5,12 +5,18 @@ use super::gather::write_prefix;
 use super::operation::{Operation, Stage};
 use super::receipt::head_at;
 use super::{SHORT, Session, Transfers};
-use crate::link::{Link, Portion, Slot};
+use crate::link::{Link, Portion, Slot, UNCUT};
 use crate::{Buffer, Direction, Error, Label, Level, Mistake, PeerId, Refused, SendOptions, Service, Tag, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 /// No link would rather offer a message this short.
-pub(super) const ALWAYS_EAGER: usize = 512;
+const ALWAYS_EAGER: usize = 512;
+
+/// Whether a message of `length` bytes should wait for its receive. `bytes` is empty if it has a layout.
+#[inline(always)]
+pub(super) fn is_better_offered(link: &impl Link, bytes: &[u8], length: usize) -> bool {
+    length > ALWAYS_EAGER && (length > link.eager_limit() || link.prefers_offer(bytes))
+}
 
 /// Whether a grant of credit may be waiting unread. If so, a message that lacks credit waits one poll rather than
 /// being offered.
@@ -67,12 +73,13 @@ impl<B: Buffer> Transfers<'_, B> {
         Some(())
     }
 
+    #[inline(always)]
     pub fn send(
         &mut self,
         link: &mut impl Link,
         peer: PeerId,
         label: Label,
-        buffer: B,
+        mut buffer: B,
         token: Token,
         options: SendOptions,
     ) -> Result<(), Refused<B>> {
@@ -83,16 +90,21 @@ impl<B: Buffer> Transfers<'_, B> {
         if let Err(error) = self.connect(link, peer.slot).and(self.check_room()) {
             return Err(Refused { error, buffer });
         }
-        let outcome = match is_reliable && options.is_express() {
-            true => self.send_express(link, peer, label, buffer, token, options.data),
-            false => Err(buffer),
-        };
-        let Err(buffer) = outcome else { return Ok(()) };
+        let is_plain = is_reliable && options.level == Level::Reusable && buffer.layout().is_none();
+        let is_written = is_plain && self.write_express(link, peer.slot, label, &buffer, options.data).is_some();
+        if is_written && options.is_express() && self.can_complete_express() {
+            self.complete_send(peer, label, buffer, token, options.data);
+            return Ok(());
+        }
         self.operations.room -= 1;
         let (level, report) = (options.level, options.report());
         let send = || Operation { level, report, ..Operation::new(Direction::Send, peer, label, buffer, token) };
         let index = self.operations.all.insert_with(send);
         self.operations.set_data(index, options.data);
+        if is_written {
+            self.operations.end(index);
+            return Ok(());
+        }
         let sends = &mut self.peers[peer.slot].state.sends;
         let is_first = sends.is_empty();
         sends.push(&mut self.operations.all, index);
@@ -110,9 +122,8 @@ impl<B: Buffer> Transfers<'_, B> {
         while let Some(index) = self.peers[peer].state.sends.first() {
             let data = self.operations.data(index);
             let (session, send) = (&mut self.peers[peer].state, &mut self.operations.all[index]);
-            let prefers_offer = send.level.awaits_match()
-                || send.is_exposed
-                || send.length > ALWAYS_EAGER && (send.length > link.eager_limit() || link.prefers_offer(&send.buffer));
+            let prefers_offer =
+                send.level.awaits_match() || send.is_exposed || is_better_offered(link, &send.buffer, send.length);
             match session.credit.checked_sub(Amount::for_message(send.length)) {
                 Some(left) if !prefers_offer => {
                     session.note(link, peer, data)?;
@@ -122,6 +133,8 @@ impl<B: Buffer> Transfers<'_, B> {
                     // A message that costs no byte credit has to be one record.
                     let moved = if send.buffer.layout().is_some() && length <= SHORT {
                         link.write(peer, head, &self.operations.pack_short(index)?[..length], Portion::Whole)?
+                    } else if send.buffer.layout().is_none() && length <= UNCUT {
+                        link.write(peer, head, &send.buffer, Portion::Deferred)?
                     } else {
                         write_prefix(link, peer, head, &mut send.buffer, 0..length)?
                     };
@@ -141,9 +154,14 @@ impl<B: Buffer> Transfers<'_, B> {
     }
 
     /// Writes the rest of a message that was cut; `None` if some is left, and no other record may go yet.
+    #[inline(always)]
     pub(super) fn finish_message(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        if self.peers[peer].state.sends.is_empty() { Some(()) } else { self.finish_first(link, peer) }
+    }
+
+    fn finish_first(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
         let sends = &mut self.peers[peer].state.sends;
-        let Some(index) = sends.first() else { return Some(()) };
+        let index = sends.first()?;
         let send = &mut self.operations.all[index];
         if send.stage == Stage::Writing {
             while send.moved < send.length {

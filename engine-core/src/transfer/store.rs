@@ -39,6 +39,7 @@ pub(super) struct Chain {
 
 impl Content {
     /// Room for a message of `length` bytes. A short one is filled from `start`, which is then all of it.
+    #[inline(always)]
     pub fn for_message(length: usize, start: &[u8]) -> Self {
         if length > FREE_BYTES {
             return Self::Long(Chain { first: NONE, last: NONE, length, stored: 0 });
@@ -61,6 +62,7 @@ impl Content {
         if matches!(self, Self::Offered { .. }) { 0 } else { self.length() }
     }
 
+    #[inline(always)]
     pub fn cost(&self) -> Amount {
         match self {
             Self::Long(chain) => Amount::for_message(chain.length),
@@ -99,31 +101,28 @@ impl<'m> Store<'m> {
     }
 
     /// Adds the next bytes of a long message and gives how many are still to come; `None` if they are too many.
-    pub fn append(&mut self, message: Index, mut bytes: &[u8]) -> Option<usize> {
+    pub fn append(&mut self, message: Index, bytes: &[u8]) -> Option<usize> {
         let Content::Long(chain) = &mut self.messages.content(message).content else { return Some(0) };
         let missing = (chain.length - chain.stored).checked_sub(bytes.len())?;
-        while !bytes.is_empty() {
-            let offset = chain.stored % UNIT;
-            if offset == 0 {
-                let block = self.blocks.take();
-                *if chain.stored == 0 { &mut chain.first } else { self.blocks.successor(chain.last) } = block;
-                chain.last = block;
-            }
-            let (part, rest) = bytes.split_at(bytes.len().min(UNIT - offset));
-            copy(&mut self.blocks.bytes(chain.last)[offset..], part);
-            chain.stored += part.len();
-            bytes = rest;
+        let (offset, total) = (chain.stored % UNIT, chain.stored + bytes.len());
+        let mut start = (offset > 0).then_some(chain.last);
+        for number in chain.stored.div_ceil(UNIT)..total.div_ceil(UNIT) {
+            let block = self.blocks.take();
+            *if number == 0 { &mut chain.first } else { self.blocks.successor(chain.last) } = block;
+            (chain.last, start) = (block, start.or(Some(block)));
         }
+        let fill = |done, run: &mut [u8]| run.copy_from_slice(&bytes[done..][..run.len()]);
+        self.blocks.for_each_run((start.unwrap_or(NONE), offset), bytes.len(), fill);
+        chain.stored = total;
         Some(missing)
     }
 
     /// Hands each part of the chain to `take` with its offset, and frees it.
     #[inline]
     pub fn drain(&mut self, chain: &Chain, mut take: impl FnMut(usize, &[u8])) {
-        let mut block = chain.first;
-        for offset in (0..chain.stored).step_by(UNIT) {
-            take(offset, &self.blocks.bytes(block)[..UNIT.min(chain.stored - offset)]);
-            block = self.blocks.release(block);
+        self.blocks.for_each_run((chain.first, 0), chain.stored, |offset, run| take(offset, run));
+        if chain.stored > 0 {
+            self.blocks.release_chain(chain.first, chain.last, chain.stored.div_ceil(UNIT));
         }
         debug_assert!(self.messages.count > 0 || self.blocks.in_use() == 0, "blocks have leaked");
     }

@@ -17,7 +17,7 @@ impl Session {
         let has_any = |lists: &[List]| lists.iter().any(|list| !list.is_empty());
         if has_any(&[self.sends, self.streams, self.asking.queued]) {
             Some(Wait::Send)
-        } else if self.is_waiting() || has_any(&[self.pulls, self.replies, self.answering.ready]) {
+        } else if self.is_waiting() || has_any(&[self.pulls, self.replies]) || self.answering.is_owed() {
             Some(Wait::Transfer)
         } else {
             (self.has_backlog() || has_any(&[self.directed, self.stored])).then_some(Wait::Message)

@@ -89,9 +89,7 @@ unsafe impl Sync for Buffer {}
 unsafe impl flitwire_core::Buffer for Buffer {
     #[inline(always)]
     fn layout(&mut self) -> Option<&mut dyn Layout> {
-        let Owner::Scattered(scattered) = Owner::unpack(self.owner) else { return None };
-        // SAFETY: the box is this buffer's alone.
-        Some(unsafe { &mut *(*scattered).layout })
+        Some(&mut *self.scattered()?.layout)
     }
 
     #[inline(always)]
@@ -178,6 +176,13 @@ impl Buffer {
         {
             *self = mem::take(whole);
         }
+    }
+
+    #[inline(always)]
+    fn scattered(&mut self) -> Option<&mut Scattered> {
+        let Owner::Scattered(scattered) = Owner::unpack(self.owner) else { return None };
+        // SAFETY: the box is this buffer's alone.
+        Some(unsafe { &mut *scattered })
     }
 
     fn from_scattered(scattered: Scattered) -> Self {

@@ -4,7 +4,8 @@ use super::Buffer;
 use crate::error::refused;
 use crate::{Layout, Refused, Stride};
 use flitwire_core::layout::{Packed, Strided, Vector};
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::slice;
 
 /// A layout that can be taken apart again.
 pub(super) trait Owned: Layout + Any + Send {}
@@ -18,7 +19,7 @@ pub(super) struct Scattered {
 }
 
 /// Buffers with a layout. They are sent, received, read and written like any other, a part at a time and with no copy
-/// of the whole. They deref to no bytes: take them apart with [`into_parts`](Self::into_parts).
+/// of the whole. They deref to no bytes: reach those with [`parts_mut`](Self::parts_mut), or take them apart with [`into_parts`](Self::into_parts).
 impl Buffer {
     /// `parts`, end to end.
     pub fn vector(parts: impl IntoIterator<Item = impl Into<Self>>) -> Self {
@@ -45,12 +46,32 @@ impl Buffer {
     }
 
     /// Gives back what [`from_layout`](Self::from_layout) was given, or else this buffer.
-    pub fn into_layout<L: Layout + 'static>(self) -> Result<L, Self> {
-        let scattered = self.into_scattered()?;
-        if !(&*scattered.layout as &dyn Any).is::<L>() {
-            return Err(Self::from_scattered(scattered));
+    pub fn into_layout<L: Layout + 'static>(mut self) -> Result<L, Self> {
+        if !self.any_layout().is_some_and(|layout| layout.is::<L>()) {
+            return Err(self);
         }
-        Ok(*(scattered.layout as Box<dyn Any>).downcast().expect("its type has been checked"))
+        Ok(*(self.into_scattered()?.layout as Box<dyn Any>).downcast().expect("its type has been checked"))
+    }
+
+    /// The bytes of each of [`into_parts`](Self::into_parts), which stay together. This is the way to use one layout for
+    /// message after message. A part that has a layout of its own shows no bytes.
+    pub fn parts_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut [u8]> {
+        let parts = match self.any_layout().map(|layout| (*layout).type_id()) {
+            Some(id) if id == TypeId::of::<Vector<Vec<Self>>>() => self.layout_of::<Vector<Vec<Self>>>().parts_mut(),
+            Some(id) if id == TypeId::of::<Strided<Self>>() => {
+                slice::from_mut(self.layout_of::<Strided<Self>>().buffer_mut())
+            }
+            _ => slice::from_mut(self),
+        };
+        parts.iter_mut().map(|part| &mut **part)
+    }
+
+    fn any_layout(&mut self) -> Option<&mut dyn Any> {
+        Some(&mut *self.scattered()?.layout)
+    }
+
+    fn layout_of<L: Any>(&mut self) -> &mut L {
+        self.any_layout().and_then(|layout| layout.downcast_mut()).expect("its type has been checked")
     }
 
     /// The parts of a vector, or the buffer under a stride. Any other buffer is its own one part.

@@ -332,3 +332,14 @@ fn a_layout_can_be_gathered_or_resized() {
         assert_filled(&buffer, 2);
     }
 }
+
+#[test]
+fn parts_are_rewritten_in_place() {
+    let column = Buffer::strided([0; 4], Stride { start: 1, block: 1, step: 2, count: 2 }).unwrap();
+    let cases = [(Buffer::vector([&[0][..], &[0, 0]]), &[1, 1, 2][..]), (column, &[2, 4]), ([0, 0].into(), &[1, 2])];
+    for (mut buffer, message) in cases {
+        buffer.parts_mut().for_each(|part| part.iter_mut().zip(1..).for_each(|(byte, value)| *byte = value));
+        assert_eq!(Vec::from(buffer), message);
+    }
+    assert!(Buffer::packed(3, |_, room| room.len()).parts_mut().all(|part| part.is_empty()));
+}

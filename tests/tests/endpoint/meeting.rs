@@ -142,3 +142,16 @@ fn a_place_or_a_secret_that_cannot_work_is_named() {
         assert!(text.contains(expected), "{text}");
     }
 }
+
+#[test]
+fn local_peers_meet_in_a_few_polls_and_not_in_ticks() {
+    for _ in 0..10 {
+        let (mut caller, mut callee) = (shm().open().unwrap(), shm().open().unwrap());
+        callee.progress();
+        let peer = caller.insert(&callee.address()).unwrap();
+        caller.inject(peer, Tag(0), b"hello").unwrap();
+        let sender = (0..300).find_map(|_| callee.peek(Filter::any_tag()).unwrap()).expect("the call is heard").peer;
+        callee.inject(sender, Tag(0), b"hello").unwrap();
+        assert!((0..300).any(|_| caller.peek(Filter::any_tag()).unwrap().is_some()), "the answer is heard");
+    }
+}

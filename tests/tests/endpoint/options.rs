@@ -150,3 +150,17 @@ fn a_receiver_that_stops_at_its_completion_has_given_its_receipt() {
         }
     }
 }
+
+#[test]
+fn a_waiting_receive_gets_a_short_synchronous_send_with_no_more_from_its_sender() {
+    for (length, room) in [(1, 1), (16, 16), (17, 100), (100, 33), (4072, 4072)] {
+        let mut pair = Pair::new(Way::shm_without_cross_memory());
+        pair.let_arrive();
+        pair.receive(Filter::any_tag(), room, 0);
+        send_with(&mut pair, length, 0, SendOptions::default().level(Level::Matched));
+        let completion = next_receive(pair.receiver(), &mut []);
+        assert_eq!((completion.length, completion.result.is_ok()), (length.min(room), length <= room));
+        assert_filled(&completion.buffer[..completion.length], 0);
+        pair.finish(1);
+    }
+}

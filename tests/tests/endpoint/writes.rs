@@ -11,6 +11,7 @@ over_each_way!(
     a_refused_write_gives_no_notice,
     injected_accesses_land_once_through_a_full_link,
     first_injects_land_at_their_own_peers,
+    a_run_of_short_writes_keeps_each_outcome_and_count,
 );
 
 fn sum() -> Verb {
@@ -116,4 +117,21 @@ fn first_injects_land_at_their_own_peers(way: Way) {
     for (side, total) in [100_u32, 100_000].into_iter().enumerate() {
         assert_eq!(*targets[side].deregister(keys[side]).unwrap(), total.to_le_bytes());
     }
+}
+
+fn a_run_of_short_writes_keeps_each_outcome_and_count(way: Way) {
+    let mut pair = Pair::new(way);
+    pair.let_arrive();
+    let peer = pair.to_receiver;
+    let keys = [(); 2].map(|()| Region::Registered.open(&mut pair, &[0; 8], Rights::Write));
+    let places = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 8), (1, 1), (0, 3)];
+    for (token, (region, offset)) in (0..).zip(places) {
+        pair.sender().write(peer, keys[region].at(offset), [token as u8 + 1], Token(token)).unwrap();
+    }
+    let outcomes: Vec<_> = sent(&mut pair, places.len()).iter().map(|write| (write.token.0, write.result)).collect();
+    let outcome = |token| (token, if token == 4 { Err(Failure::Denied(Denial::Range)) } else { Ok(()) });
+    assert_eq!(outcomes, (0..7).map(outcome).collect::<Vec<_>>());
+    assert_eq!(keys.map(|key| contents(pair.receiver(), key.at(0), 4)), [[1, 2, 3, 7], [4, 6, 0, 0]]);
+    assert_eq!(keys.map(|key| pair.receiver().region_writes(key).unwrap()), [4, 2]);
+    assert_eq!(pair.receiver().count(Counter::RemoteWrite), Count { successes: 6, errors: 1 });
 }

@@ -54,24 +54,24 @@ pub fn label(message: Message) -> Label {
 }
 
 /// A token is a slot, with one of these above it unless the buffer goes straight back there.
-const PARTS: u64 = 1 << 32;
-const PIECES: u64 = 2 << 32;
-const PAGE_LIST: u64 = 3 << 32;
+const PIECES: u64 = 1 << 32;
+const PAGE_LIST: u64 = 2 << 32;
 
 impl Api {
     #[inline(always)]
     fn lend(&mut self, slots: &mut Slots, Message { operation, slot, .. }: Message) -> (Buffer, Token) {
         self.due += 1;
         let (body, block) = (take(&mut slots.bodies[slot]), self.cell.block());
-        let laid_out = match operation {
-            Operation::Vector => Buffer::vector([take(&mut slots.headers[slot]), body]),
-            Operation::Strided => {
+        // A slot keeps the layout that it gets at its first use.
+        let buffer = match operation {
+            Operation::Vector if body.len() == body.size() => Buffer::vector([take(&mut slots.headers[slot]), body]),
+            Operation::Strided if body.len() == body.size() => {
                 let stride = Stride { start: 0, block, step: 2 * block, count: self.cell.size / block };
                 Buffer::strided(body, stride).unwrap()
             }
-            _ => return (body, Token(slot as u64)),
+            _ => body,
         };
-        (laid_out, Token(PARTS | slot as u64))
+        (buffer, Token(slot as u64))
     }
 
     /// Polls until `inject` has not been put off.
@@ -90,13 +90,6 @@ impl Api {
         let slot = completion.token.0 as u32 as usize;
         match completion.token.0 - slot as u64 {
             0 => slots.bodies[slot] = completion.buffer,
-            PARTS => {
-                let mut parts = completion.buffer.into_parts();
-                slots.bodies[slot] = parts.pop().unwrap();
-                if let Some(header) = parts.pop() {
-                    slots.headers[slot] = header;
-                }
-            }
             PIECES => {
                 slots.copy_ends(slot + self.cell.window() - 1 - self.due, completion.message().unwrap());
                 if !completion.has_more {

@@ -11,7 +11,8 @@ use crate::regions::Regions;
 use crate::transfer::landing::Cursor;
 use crate::transfer::operation::Operation;
 use crate::transfer::{Inbound, Session, Transfers};
-use crate::{ATOMIC_LIMIT, Buffer, Counter, Denial, Direction, Label, RemoteKey, Rights, Sharing, Token};
+use crate::{ATOMIC_LIMIT, Buffer, Count, Counter, Denial, Direction, Label, RemoteKey, Rights, Sharing, Token};
+use core::num::NonZeroU32;
 use flitwire_pkt::record::{Extent, Head, Kind};
 use zerocopy::FromBytes;
 
@@ -55,6 +56,7 @@ impl<'m> Answers<'m> {
         target: PullTarget,
     ) -> Option<crate::RemoteKey> {
         let mut stray = None;
+        answering.count -= answering.landed.take().map_or(0, |landed| landed.count.get());
         while let Some(index) = answering.filling.take().or_else(|| answering.ready.pop(&mut self.answers)) {
             match (self.answers[index].is_pinning.then_some(self.answers[index].request.place.key), target) {
                 (Some(key), PullTarget::Free) => regions.unpin(key),
@@ -84,6 +86,20 @@ pub(crate) struct Answering {
     denial: Option<Denial>,
     count: u32,
     is_staging: bool,
+    landed: Option<Landed>,
+}
+
+/// Short writes to one region that are done, and ahead of those that are `ready`. One answer serves for all.
+#[derive(Clone, Copy)]
+struct Landed {
+    key: RemoteKey,
+    count: NonZeroU32,
+}
+
+impl Answering {
+    pub fn is_owed(&self) -> bool {
+        self.landed.is_some() || !self.ready.is_empty()
+    }
 }
 
 impl<B: Buffer> Transfers<'_, B> {
@@ -103,6 +119,20 @@ impl<B: Buffer> Transfers<'_, B> {
         let is_whole = request.given() <= INLINE;
         if !has_room || answering.filling.is_some() || inline.len() != if is_whole { request.given() } else { 0 } {
             return None;
+        }
+        let is_plain = is_whole && request.verb == Verb::Write && request.part == Part::Only && data.is_none();
+        if is_plain
+            && answering.ready.is_empty()
+            && answering.landed.is_none_or(|landed| landed.key == request.place.key)
+            && let Ok((target, Sharing::Private | Sharing::Threads)) =
+                self.regions.open(request.place, request.length, Some(Rights::Write))
+        {
+            copy(target, inline);
+            let count = answering.landed.map_or(NonZeroU32::MIN, |landed| landed.count.saturating_add(1));
+            answering.landed = Some(Landed { key: request.place.key, count });
+            (answering.count, answering.denial) = (answering.count + 1, None);
+            self.needy.add(peer);
+            return Some(());
         }
         let outcome =
             answering.denial.filter(|_| matches!(request.part, Part::Page | Part::Summary)).map_or(Ok(()), Err);
@@ -187,13 +217,28 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(in crate::transfer) fn has_one_short_answer(&self, peer: Slot) -> bool {
         let answering = &self.peers[peer].state.answering;
         answering.count == 1
-            && answering.ready.first().is_some_and(|index| self.answers.answers[index].request.fetched() <= UNCUT)
+            && answering.filling.is_none()
+            && answering.ready.first().is_none_or(|index| self.answers.answers[index].request.fetched() <= UNCUT)
+    }
+
+    #[inline(always)]
+    pub(in crate::transfer) fn answer_landed(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        let answering = &mut self.peers[peer].state.answering;
+        let Some(Landed { key, count }) = answering.landed else { return Some(()) };
+        link.write(peer, Head::new(Kind::ANSWER, 0, u64::from(count.get() - 1)), &[], Portion::Whole)?;
+        (answering.landed, answering.count) = (None, answering.count - count.get());
+        self.regions.count_writes(key, count.get().into());
+        let counted = &mut self.operations.counts[Counter::RemoteWrite];
+        *counted = *counted + Count::successes(count.get().into());
+        Some(())
     }
 
     /// Writes answers in order; `None` if one is left.
     pub(in crate::transfer) fn write_answers(&mut self, link: &mut impl Link, peer: Slot) -> Option<()> {
+        self.answer_landed(link, peer)?;
         while let Some(index) = self.peers[peer].state.answering.ready.first() {
             let next = self.answers.answers.next(index).map(|next| &self.answers.answers[next].request);
+            let portion = if next.is_some() { Portion::Deferred } else { Portion::Whole };
             let next =
                 next.filter(|next| next.part == Part::Page).and_then(|next| self.regions.cold_address(next.place));
             let answer = &mut self.answers.answers[index];
@@ -228,12 +273,12 @@ impl<B: Buffer> Transfers<'_, B> {
                 rest = Some(&rest[written..]).filter(|rest| rest.len() <= UNCUT)?;
             }
             let number = if is_undone { UNDONE } else { OUTCOMES.iter().position(|&known| known == outcome)? as u32 };
-            link.write(peer, Head::new(Kind::ANSWER, number, 0), rest, Portion::Whole)?;
+            link.write(peer, Head::new(Kind::ANSWER, number, 0), rest, portion)?;
             let answering = &mut self.peers[peer].state.answering;
             answering.ready.pop(&mut self.answers.answers);
             self.answers.free(answering, index);
             if outcome.is_ok() && request.rights() != Rights::Read && !(is_undone || request.part.has_sequel()) {
-                self.regions.count_write(request.place.key);
+                self.regions.count_writes(request.place.key, 1);
             }
             if notice.is_some() {
                 self.give_notice(peer, request.length, notice);
