@@ -13,13 +13,16 @@ const ENDPOINT: usize = 640 * KIB;
 const SEGMENT: usize = 2 * MIB;
 const PEERS_IN_SEGMENT: usize = 52;
 const PEER: usize = 8 * KIB;
-const UNACKNOWLEDGED: usize = 64 * KIB;
 const OPERATION: usize = 512;
 const REGION: usize = 128;
 const UNEXPECTED_MESSAGE: usize = 512;
 
 fn stored(bytes: usize) -> usize {
     bytes * 103 / 100
+}
+
+fn burst(bytes: usize) -> usize {
+    bytes.next_multiple_of(4 * KIB).min(64 * KIB)
 }
 
 fn address_space(Limits { peers, operations, unexpected_messages, unexpected_bytes }: Limits) -> usize {
@@ -117,7 +120,7 @@ fn local_peers_cost_what_is_stated() {
 #[test]
 fn udp_peers_cost_what_is_stated() {
     // None has acknowledged the hub's answer yet.
-    peers_cost(Way::udp(), PEER + UNACKNOWLEDGED, 0);
+    peers_cost(Way::udp(), PEER + burst(8), 0);
 }
 
 #[test]
