@@ -7,11 +7,11 @@ use super::receiver::{HoldingPool, REACH, Receiver};
 use super::restraint::Asking;
 use super::sender::{Sender, Wire};
 use super::silence::Silence;
-use super::{Device, Group, Nanos};
+use super::{Capabilities, Device, Group, Nanos};
 use crate::link::Statistics;
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{Ack, Callsign, ConnectionId, Header, Kind, Ping, Sequence};
-use flitwire_pkt::handshake::Greeting;
+use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
 use zerocopy::IntoBytes;
 
 /// No frame that is still of use has a number further than this from those in use.
@@ -33,14 +33,34 @@ pub(super) struct Connection {
     pub is_heard: bool,
     /// Until then, the network's word stands that the peer's host cannot be reached.
     pub unreachable_until: Nanos,
-    /// This side's greeting, kept in case it has to be repeated.
-    pub greeting: Greeting,
+    pub offer: Offer,
+}
+
+/// What differs between this side's proposals to its peers, but for the id. A whole greeting is seven times the size,
+/// so one is made again when an open connection needs it.
+#[derive(Clone, Copy)]
+pub(super) struct Offer {
+    pub attempt: u64,
+    pub first_sequence: Sequence,
+    pub frame_size: u32,
+}
+
+impl Offer {
+    pub fn proposal(&self, id: ConnectionId, capabilities: &Capabilities) -> Proposal {
+        Proposal {
+            terms: Terms::new(0, self.frame_size, capabilities.receive_window.try_into().unwrap_or(u32::MAX)),
+            channel: id.bits().into(),
+            attempt: self.attempt.into(),
+            first_sequence: self.first_sequence.0.into(),
+        }
+    }
 }
 
 #[expect(clippy::large_enum_variant, reason = "a connection is open for nearly all its life")]
 pub(super) enum Phase {
     /// The greeting goes again at `repeat_at`, after a wait of `patience`; or else with each check on the peer.
     Greeting {
+        greeting: Greeting,
         repeat_at: Option<Nanos>,
         patience: Nanos,
         /// The peer's callsign, if it has been welcomed and so may have opened already.
@@ -59,7 +79,7 @@ pub(super) struct Open {
 
 impl Connection {
     pub fn callsign(&self) -> Callsign {
-        self.greeting.proposal.callsign()
+        Callsign { id: self.id, first_sequence: self.offer.first_sequence }
     }
 
     /// Whether a frame is from the peer. Anyone else has to guess both the id and where the numbers have got to.
@@ -82,8 +102,11 @@ impl Connection {
         (self.silence, self.asking, self.is_heard) = (None, None, true);
     }
 
-    pub fn hello(&self) -> Control {
-        Control::new(&self.locator, Header::new(Kind::HELLO, ConnectionId::NONE), self.greeting.as_bytes())
+    /// An open connection has none to send.
+    pub fn send_hello(&self, device: &mut impl Device) {
+        if let Phase::Greeting { greeting, .. } = &self.phase {
+            Control::new(&self.locator, Header::new(Kind::HELLO, ConnectionId::NONE), greeting.as_bytes()).send(device);
+        }
     }
 
     /// Whether the peer should have answered by now.

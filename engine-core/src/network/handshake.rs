@@ -5,7 +5,7 @@
 //! `WELCOME`, and so too the `WELCOME` that opens it; until then it repeats its own `HELLO`. The rules are the same
 //! for caller and called, so two endpoints may greet each other at the same time.
 
-use super::connection::{Connection, Open, Phase};
+use super::connection::{Connection, Offer, Open, Phase};
 use super::control::Control;
 use super::crowd::Tally;
 use super::receiver::{REACH, Receiver};
@@ -56,14 +56,10 @@ impl Connections<'_> {
         let id = ConnectionId::new(slot.0, self.random());
         self.attempts += 1;
         let frame_size = frame_size.min(self.capabilities.largest_frame).clamp(frame::SMALLEST, Header::LONGEST_FRAME);
-        let proposal = Proposal {
-            terms: Terms::new(0, frame_size as u32, self.capabilities.receive_window.try_into().unwrap_or(u32::MAX)),
-            channel: id.bits().into(),
-            attempt: self.attempts.into(),
-            first_sequence: self.options.first_sequence.unwrap_or_else(|| Sequence(self.random() as u32)).0.into(),
-        };
-        let greeting = Greeting::new(proposal, &self.own, address);
-        let phase = Phase::Greeting { repeat_at: Some(repeat_at), patience: 0, welcomed: None };
+        let first_sequence = self.options.first_sequence.unwrap_or_else(|| Sequence(self.random() as u32));
+        let offer = Offer { attempt: self.attempts, first_sequence, frame_size: frame_size as u32 };
+        let greeting = Greeting::new(offer.proposal(id, &self.capabilities), &self.own, address);
+        let phase = Phase::Greeting { greeting, repeat_at: Some(repeat_at), patience: 0, welcomed: None };
         self.table.grow_to(slot.index() + 1, || None);
         self.table[slot.index()] = Some(Connection {
             id,
@@ -75,7 +71,7 @@ impl Connections<'_> {
             asking: None,
             is_heard: false,
             unreachable_until: 0,
-            greeting,
+            offer,
         });
         self.count += 1;
         self.watch(slot, repeat_at);
@@ -137,20 +133,27 @@ impl Connections<'_> {
         if self.get(slot).is_none() {
             self.begin(slot, &sender, *from, frame_limit(), now + FIRST_PATIENCE);
         }
-        self.welcome(slot, &proposal);
+        self.welcome(slot, &sender, &proposal);
         self.hurry_greeting(slot, now + FIRST_PATIENCE);
     }
 
     /// Answers a greeting, unless it is stale. The answer holds this side's callsign, so it goes only where the
     /// connection leads, wherever the greeting came from.
-    fn welcome(&mut self, slot: Slot, proposal: &Proposal) -> Option<()> {
-        let connection = self.get(slot).filter(|connection| proposal.attempt.get() >= connection.peer_attempt)?;
+    fn welcome(&mut self, slot: Slot, peer: &Address, proposal: &Proposal) -> Option<()> {
+        let connection = self.table.get_mut(slot.index())?.as_mut()?;
+        (proposal.attempt.get() >= connection.peer_attempt).then_some(())?;
         connection.peer_attempt = proposal.attempt.get();
-        if let Phase::Greeting { welcomed, .. } = &mut connection.phase {
-            *welcomed = Some(proposal.callsign());
-        }
+        let greeting = match &mut connection.phase {
+            Phase::Greeting { greeting, welcomed, .. } => {
+                *welcomed = Some(proposal.callsign());
+                *greeting
+            }
+            Phase::Open(_) => {
+                Greeting::new(connection.offer.proposal(connection.id, &self.capabilities), &self.own, peer)
+            }
+        };
         let header = Header::to(Kind::WELCOME, proposal.callsign());
-        let welcome = Control::new(&connection.locator, header, connection.greeting.as_bytes());
+        let welcome = Control::new(&connection.locator, header, greeting.as_bytes());
         self.answer(welcome);
         Some(())
     }
@@ -169,10 +172,13 @@ impl Connections<'_> {
     pub(super) fn on_stale(&mut self, slot: Slot, body: &[u8], now: Nanos) -> Option<()> {
         let (peer, highest) = Spent::read_objection(&self.own, body)?;
         let connection = self.table[slot.index()].as_mut()?;
-        if connection.greeting.proposal.attempt.get() <= highest {
+        if connection.offer.attempt <= highest {
             self.attempts = self.attempts.max(highest) + 1;
-            let proposal = Proposal { attempt: self.attempts.into(), ..connection.greeting.proposal };
-            connection.greeting = Greeting::new(proposal, &self.own, &peer);
+            connection.offer.attempt = self.attempts;
+            if let Phase::Greeting { greeting, .. } = &mut connection.phase {
+                *greeting =
+                    Greeting::new(connection.offer.proposal(connection.id, &self.capabilities), &self.own, &peer);
+            }
             self.hurry_greeting(slot, now);
         }
         Some(())
@@ -182,11 +188,11 @@ impl Connections<'_> {
     /// can meet; `None` if the welcome will not do.
     #[cold]
     pub(super) fn on_welcome(&mut self, slot: Slot, from: &Locator, body: &[u8]) -> Option<()> {
-        let (_, proposal) = self.verify(from, body)?;
-        self.welcome(slot, &proposal)?;
-        let delivery = self.capabilities.delivery;
+        let (sender, proposal) = self.verify(from, body)?;
+        self.welcome(slot, &sender, &proposal)?;
+        let capabilities = self.capabilities;
         let connection = self.get(slot)?;
-        let terms = connection.greeting.proposal.terms.agree(&proposal.terms)?;
+        let terms = connection.offer.proposal(connection.id, &capabilities).terms.agree(&proposal.terms)?;
         // Half the reach, because a whole body may overshoot the window.
         let window = (terms.window.get().min(super::MOST_IN_FLIGHT) / terms.frame_size.get()).clamp(2, REACH / 2);
         connection.on_heard();
@@ -197,7 +203,7 @@ impl Connections<'_> {
                 connection.callsign().first_sequence,
                 terms.frame_size.get() as usize,
                 window,
-                delivery,
+                capabilities.delivery,
             ),
             receiver: Receiver::new(proposal.callsign().first_sequence),
         });

@@ -345,7 +345,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
     fn datagram_limit(&self, peer: Slot) -> usize {
         let frame_size = match self.connections.table.get(peer.index()) {
             Some(Some(Connection { phase: Phase::Open(open), .. })) => open.sender.path.agreed_size,
-            Some(Some(connection)) => connection.greeting.proposal.terms.frame_size.get() as usize,
+            Some(Some(connection)) => connection.offer.frame_size as usize,
             _ => frame::SMALLEST,
         };
         INJECT_LIMIT.min(frame_size - Header::SIZE - Head::SIZE)

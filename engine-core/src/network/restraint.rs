@@ -17,6 +17,7 @@ const FEWEST_CHANCES: u64 = 8;
 
 /// The repeats and pings that have gone to a peer since it was last heard.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))] // Every peer has an `Option` of it.
 pub(super) struct Asking {
     first_at: Nanos,
     last_at: Nanos,

@@ -36,6 +36,7 @@ pub(super) enum Timeout {
 
 /// The latest transmission that is known to have arrived.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))] // Every peer has two `Option`s of it.
 struct Arrival {
     sent_at: Nanos,
     sequence: Sequence,

@@ -16,6 +16,7 @@ pub const UNREACHABLE_FOR: Nanos = 5_000_000_000;
 
 /// A run of questions with no answer.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))] // Every peer has an `Option` of it.
 pub(super) struct Silence {
     total: Nanos,
     asked_at: Nanos,
@@ -71,7 +72,7 @@ impl Connections<'_> {
             }
             Phase::Greeting { repeat_at, .. } => {
                 if may_ask && repeat_at.is_none() {
-                    connection.hello().send(device);
+                    connection.send_hello(device);
                 }
                 wait >= Wait::Transfer
             }

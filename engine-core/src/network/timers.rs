@@ -49,7 +49,7 @@ impl Connections<'_> {
                 *patience = more_patient(*patience);
                 *repeat_at = (*patience < LONGEST_PATIENCE).then_some(now + *patience);
                 if may_ask {
-                    connection.hello().send(device);
+                    connection.send_hello(device);
                 }
                 None
             }
