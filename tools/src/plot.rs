@@ -69,6 +69,8 @@ fn render(title: &str, y_unit: &str, series: &[Series]) -> Result<String> {
     let all = || lines.iter().flatten();
     let sizes = span(all().map(|point| point.0)).context("there is no figure above zero")?;
     let figures = span(all().map(|point| point.1)).context("there is no figure above zero")?;
+    let figure_ticks = figure_ticks(figures);
+    let longest_figure = figure_ticks.iter().map(|&tick| figure_label(tick).len()).max().unwrap_or(0);
     let longest_name = series.iter().map(|each| each.name.chars().count()).max().unwrap_or(0);
 
     let mut svg = String::new();
@@ -78,8 +80,8 @@ fn render(title: &str, y_unit: &str, series: &[Series]) -> Result<String> {
     let mut chart = ChartBuilder::on(&left)
         .margin(16)
         .x_label_area_size(44)
-        .y_label_area_size(84)
-        .build_cartesian_2d(axis(size_ticks(sizes)), axis(figure_ticks(figures)))?;
+        .y_label_area_size(40 + 8 * longest_figure as u32)
+        .build_cartesian_2d(axis(size_ticks(sizes)), axis(figure_ticks))?;
     chart
         .configure_mesh()
         .bold_line_style(BLACK.mix(0.12))
@@ -87,7 +89,7 @@ fn render(title: &str, y_unit: &str, series: &[Series]) -> Result<String> {
         .x_desc("Message size")
         .y_desc(printable(y_unit))
         .x_label_formatter(&|&size| size_label(size as usize))
-        .y_label_formatter(&|&figure| figure.to_string())
+        .y_label_formatter(&|&figure| figure_label(figure))
         .draw()?;
     for (index, (line, each)) in lines.iter().zip(series).enumerate() {
         let colour = COLOURS[index % COLOURS.len()];
@@ -122,6 +124,11 @@ impl Series {
 /// The backend escapes markup, but XML has no escape for a control character.
 fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), " ")
+}
+
+/// A tick is one digit and zeros, which are put in threes.
+fn figure_label(tick: f64) -> String {
+    if tick >= 1000.0 && tick.is_finite() { figure_label(tick / 1000.0) + ",000" } else { tick.to_string() }
 }
 
 fn span(values: impl Iterator<Item = f64>) -> Option<Range<f64>> {
@@ -178,7 +185,7 @@ mod tests {
     #[test]
     fn the_axes_enclose_the_points_with_round_labels() {
         let texts = texts(&render("", "ns", &[series("a", &[(3000, 0.03), (0, 130.0)])]).unwrap());
-        for label in ["0 B", "1 B", "4 KiB", "0.01", "1", "1000"] {
+        for label in ["0 B", "1 B", "4 KiB", "0.01", "1", "1,000"] {
             assert!(texts.contains(&label.into()), "no {label} in {texts:?}");
         }
         assert_eq!(figure_ticks(82.0..500.0), [50.0, 100.0, 200.0, 500.0]);
