@@ -70,21 +70,19 @@ fn sections(endpoint: &EndpointView, limit: usize) -> String {
     });
     let mut packets: Vec<_> = packets.iter().filter(|packet| shown.contains(&packet.peer)).collect();
     packets.sort_by_key(|packet| (packet.peer, packet.way == Way::Received));
-    let packets = packets.into_iter().map(|&Packet { peer, way, kind, tag, length, .. }| {
-        [peer.to_string(), word(way), word(kind), or_none(tag.map(|tag| tag_text(Some(tag)))), or_none(length)]
+    let runs = packets.chunk_by(PartialEq::eq).map(|run| {
+        let Packet { peer, way, kind, tag, length, .. } = *run[0];
+        let tag = or_none(tag.map(|tag| tag_text(Some(tag))));
+        [peer.to_string(), word(way), word(kind), tag, or_none(length), run.len().to_string()]
     });
+    let runs = table(&["PEER", "WAY", "KIND", "TAG", "BYTES", "TIMES"], runs);
     let transfer_titles = ["PEER", "OPERATION", "TAG", "BYTES", "TOKEN", "WAITS FOR"];
     [
         peers,
         section("Pending sends and other transfers", totals.transfers, &transfer_titles, transfers),
         section("Posted receives", totals.posted, &["FROM", "TAG", "IGNORED", "BYTES", "TOKEN"], posted),
         section("Unmatched messages", totals.unmatched, &["FROM", "TAG", "BYTES", "KEPT"], unmatched),
-        section(
-            "Latest packets, oldest first",
-            packets.len() as u64,
-            &["PEER", "WAY", "KIND", "TAG", "BYTES"],
-            packets,
-        ),
+        format!("\nLatest packets, oldest first: {}\n{runs}", packets.len()),
     ]
     .concat()
 }

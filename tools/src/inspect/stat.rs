@@ -109,10 +109,26 @@ fn traffic_row(PeerView { figures, rates, .. }: &PeerView) -> Vec<String> {
         [
             flow.messages.wrapping_add(flow.accesses).to_string(),
             text::or_none(rates.map(|rates| (rates.messages + rates.accesses).round())),
-            text::or_none(rates.map(|rates| text::size(rates.bytes as u64))),
+            text::or_none(rates.map(byte_rate)),
         ]
     };
     let sent = cells(figures.sent, rates.map(|rates| rates.sent));
     let received = cells(figures.received, rates.map(|rates| rates.received));
     [&[figures.peer.to_string()][..], &sent, &received].concat()
+}
+
+/// The bytes of short messages are not counted, and a stream of those should not read as no bytes at all.
+fn byte_rate(rates: FlowRates) -> String {
+    if rates.messages > 0.0 && rates.bytes == 0.0 { "short".into() } else { text::size(rates.bytes as u64) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_idle_peer_has_no_bytes() {
+        let shown = |messages, bytes| byte_rate(FlowRates { messages, accesses: 0.0, bytes });
+        assert_eq!([shown(0.0, 0.0), shown(9.0, 0.0), shown(9.0, 900.0)], ["0 B", "short", "900 B"]);
+    }
 }

@@ -95,10 +95,23 @@ fn a_dump_reads_as_tables() {
     let target = Target::start("wait", &[]);
     let dump = text(&["dump", &target.pid, PATIENT]);
     let peer = format!("0 {} pid {} shm connected", target.words[0], target.pid);
-    for row in ["0 send 0x9 1048576 0x99 match", "any 0x7 - 64 0x77", "0 0x8 8 here", "0 received message 0x8 8", &peer]
+    for row in
+        ["0 send 0x9 1048576 0x99 match", "any 0x7 - 64 0x77", "0 0x8 8 here", "0 received message 0x8 8 1", &peer]
     {
         assert_has_row(&dump, row);
     }
+}
+
+#[test]
+fn a_run_of_like_packets_is_one_row() {
+    let target = Target::start("stream", &[]);
+    while objects(&["dump", &target.pid, PATIENT])[0]["endpoints"][0]["peers"][0]["sent"]["messages"].as_u64() < Some(8)
+    {
+    }
+    let dump = text(&["dump", &target.pid, PATIENT]);
+    let rows = dump.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    let mut runs = rows.filter(|row| matches!(row[..], [_, "sent", "message", _, "1000", _]));
+    assert!(runs.any(|row| row[5] != "1"), "{dump}");
 }
 
 /// Each way in which these bytes could be shown, or encoded as a number.
