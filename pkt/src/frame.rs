@@ -165,7 +165,7 @@ pub struct Ping {
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Ack {
-    /// How many heavy senders its sender has.
+    /// How many heavy senders its sender has, in the low 7 bits. The top bit says that its receiver is ahead of the others.
     pub senders: u8,
     /// The number of the latest [`Ping`] that its sender has read, or zero.
     pub echo: U32,

@@ -203,10 +203,11 @@ fn senders_fill_a_bottleneck_share_it_and_resend_little() {
     const MESSAGE: usize = 1 << 20;
     const COUNT: usize = 240;
     const BYTE_TIME: Nanos = 8;
-    for senders in [1, 8] {
+    // The deeper queue holds most of what the senders may have in flight, so some of them never lose a frame.
+    for (senders, depth) in [(1, 2 * MILLISECOND), (8, 2 * MILLISECOND), (8, 4 * MILLISECOND)] {
         let mut world = World::new(1, &vec![Setup::default(); senders + 1]);
         world.fabric().faults.delay = 50 * MICROSECOND;
-        world.fabric().bottleneck = Some(Bottleneck { to: 0, byte_time: BYTE_TIME, depth: 2 * MILLISECOND });
+        world.fabric().bottleneck = Some(Bottleneck { to: 0, byte_time: BYTE_TIME, depth });
         let (peers, callers): (Vec<_>, Vec<_>) = (1..=senders).map(|place| world.connect(place, 0)).unzip();
         let start_one = |world: &mut World, sender: usize| {
             let (filter, token) = (Filter::untagged().from(callers[sender]), Token(sender as u64));
@@ -312,5 +313,5 @@ fn a_gather_into_a_short_queue_finishes_with_bounded_repeats() {
     let repeats: u64 = (1..=SENDERS).map(|place| world[place].statistics().retransmitted).sum();
     let resent = repeats as f64 / (SENDERS * MESSAGE / frame) as f64;
     let filled = ((SENDERS * MESSAGE) as Nanos * BYTE_TIME) as f64 / world.now() as f64;
-    assert!(resent < 0.6 && filled > 0.7, "resent {resent}, filled {filled}");
+    assert!(resent < 0.2 && filled > 0.9, "resent {resent}, filled {filled}");
 }

@@ -3,19 +3,31 @@
 //!
 //! A full queue drops frames in runs, or many of them. So a rare, lone loss is put down to chance and costs no cut,
 //! while for a time after an overflow the window grows slowly and goes in short trains.
+//!
+//! The senders to one receiver grow together only as fast as one would alone. A full queue does not drop their frames
+//! evenly, and may never drop one sender's. So one that the receiver finds ahead gives way while there is a queue.
 
 use super::Nanos;
+use super::crowd::Standing;
 use super::round_trip::RoundTrip;
 use flitwire_pkt::frame::Sequence;
 
 /// Enough for a 64 KiB message to need no second round trip.
 const INITIAL: u32 = 64;
-const LEAST: u32 = 4;
+/// The least that a cut leaves: a part of `LEAST_OF_ALL`, between these two. Many senders could otherwise keep a short
+/// queue overflowing however often they cut.
+const LEAST: u32 = 2;
+const LEAST_AMONG_FEW: u32 = 4;
+const LEAST_OF_ALL: u32 = 32;
 /// On a quicker path than this, an overflow drains too soon to call for care. The whole round trip is what counts,
 /// since a sender that joins a full queue takes the wait there for part of the path.
 const SLOW_TRIP: Nanos = 250_000;
 /// A wait this long shows that the path is full, so that more frames would only wait longer.
 const LONG_QUEUE: Nanos = 1_000_000;
+/// A sender that is ahead gives way while its frames wait this long. The link is then full, so others take up the slack.
+const SHORT_QUEUE: Nanos = 250_000;
+/// It keeps its share divided by this, since the wait may not be of its making and the others may want no more.
+const MOST_GIVEN_WAY: u32 = 8;
 /// One loss in this many frames can be put down to chance.
 const FRAMES_PER_PARDON: u32 = 48;
 const FIRST_PARDONS: u32 = 6;
@@ -36,9 +48,10 @@ pub(super) struct Congestion {
     /// What the peer has room for, and the part of that which it offers while others are sending too.
     most: u32,
     share: u32,
+    standing: Standing,
     /// The window doubles while it is below this.
     threshold: u32,
-    /// Frames delivered since the window last grew.
+    /// Frames delivered since the window last changed by one.
     delivered: u32,
     /// Frames before this were sent before the last cut, so their loss is old news.
     recovery_end: Option<Sequence>,
@@ -56,6 +69,7 @@ impl Congestion {
             window: INITIAL.min(most),
             most,
             share: most,
+            standing: Standing::ALONE,
             threshold: most,
             delivered: 0,
             recovery_end: None,
@@ -87,10 +101,11 @@ impl Congestion {
         self.recovery_end.is_none() && self.window / 4 > 1
     }
 
-    /// The peer has this many heavy senders. With equal shares, they are even behind a queue too deep to drop anything.
+    /// With equal shares, the peer's heavy senders are even behind a queue too deep to drop anything.
     #[inline]
-    pub fn share_with(&mut self, senders: u8) {
-        self.share = (self.most / u32::from(senders.max(1))).max(INITIAL).min(self.most);
+    pub fn share_with(&mut self, standing: Standing) {
+        self.standing = standing;
+        self.share = (self.most / u32::from(standing.senders)).max(INITIAL).min(self.most);
         self.window = self.window.min(self.share);
     }
 
@@ -108,11 +123,23 @@ impl Congestion {
         }
         if self.window < self.threshold && round_trip.latest_queue() <= LONG_QUEUE {
             self.window = (self.window + count).min(self.threshold).min(self.share);
+        } else if self.standing.is_ahead && round_trip.usual_queue() > SHORT_QUEUE {
+            self.give_way(count);
         } else {
             self.delivered += count;
-            let price = if self.overflow > 0 { CAUTION * self.window + SURCHARGE } else { self.window };
+            let caution = if self.overflow > 0 { CAUTION * self.window + SURCHARGE } else { 0 };
+            let price = caution.max(self.window * u32::from(self.standing.senders));
             self.window = (self.window + self.delivered / price).min(self.share);
             self.delivered %= price;
+        }
+    }
+
+    /// Shrinks by one each round trip.
+    fn give_way(&mut self, count: u32) {
+        self.delivered += count;
+        if self.delivered >= self.window {
+            self.window -= u32::from(self.window > self.least().max(self.share / MOST_GIVEN_WAY));
+            (self.threshold, self.delivered) = (self.threshold.min(self.window), 0);
         }
     }
 
@@ -128,13 +155,34 @@ impl Congestion {
             (self.overflow, self.goodwill) = (OVERFLOW_MEMORY, 0);
         }
         if self.recovery_end.is_none_or(|end| !lost.is_before(end)) {
-            self.window = (self.window * 7 / 10).max(LEAST).min(self.share);
+            self.window = (self.window * 7 / 10).max(self.least()).min(self.share);
             (self.threshold, self.recovery_end) = (self.window, Some(next));
         }
     }
 
     /// Nothing has got through for several timeouts. If the peer was only busy, the window soon doubles back.
     pub fn on_silence(&mut self) {
-        self.window = LEAST.min(self.most);
+        self.window = self.least().min(self.most);
+    }
+
+    fn least(&self) -> u32 {
+        (LEAST_OF_ALL / u32::from(self.standing.senders)).clamp(LEAST, LEAST_AMONG_FEW)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_sender_that_is_ahead_and_behind_a_queue_gives_way_and_not_without_end() {
+        for (is_ahead, queue, expected) in [(false, 2 * LONG_QUEUE, 256), (true, 0, 256), (true, 2 * LONG_QUEUE, 32)] {
+            let (mut round_trip, mut congestion) = (RoundTrip::default(), Congestion::new(512));
+            round_trip.add_sample(SLOW_TRIP);
+            (0..100).for_each(|_| round_trip.add_sample(SLOW_TRIP + queue));
+            congestion.share_with(Standing { senders: 2, is_ahead });
+            (0..100_000).for_each(|_| congestion.on_delivery(1, congestion.window(), Sequence(0), &round_trip));
+            assert_eq!(congestion.window(), expected);
+        }
     }
 }

@@ -161,9 +161,12 @@ impl Open {
     pub fn ack(&mut self, pool: &HoldingPool, crowd: &mut Crowd, to: &Locator, now: Nanos) -> Control {
         let mut body = [0; size_of::<Ack>() + REACH as usize / 8];
         let (start, bitmap) = body.split_at_mut(size_of::<Ack>());
-        let senders = crowd.count(&mut self.tally, self.receiver.expected, now);
+        let senders = crowd.count(&mut self.tally, self.receiver.expected, now).to_byte();
         start.copy_from_slice(Ack { senders, echo: self.receiver.latest_ping.0.into() }.as_bytes());
-        let length = start.len() + self.receiver.take_ack(pool, bitmap).len();
-        Control::new(to, self.header(Kind::ACK), &body[..length])
+        let held = self.receiver.take_ack(pool, bitmap).len();
+        if held > 0 {
+            crowd.on_gap(now);
+        }
+        Control::new(to, self.header(Kind::ACK), &body[..size_of::<Ack>() + held])
     }
 }

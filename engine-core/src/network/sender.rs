@@ -4,6 +4,7 @@
 //! at all, the newest frame is sent again as a probe, whose acknowledgement shows what is missing.
 
 use super::congestion::Congestion;
+use super::crowd::Standing;
 use super::outbox::{Fate, Frame, FramePool, Outbox};
 use super::path::{Path, Verdict};
 use super::round_trip::RoundTrip;
@@ -352,7 +353,7 @@ impl Sender {
     #[inline]
     pub fn on_answer(&mut self, ack: Ack) {
         if self.delivery == Delivery::Lossy {
-            self.congestion.share_with(ack.senders);
+            self.congestion.share_with(Standing::from_byte(ack.senders));
         }
         if self.probes > 0 && !Sequence(ack.echo.get()).is_before(self.pings_ahead) {
             // The peer is back, so the long wait that its absence brought about is over.
