@@ -5,6 +5,7 @@ mod channel;
 mod conductor;
 mod contender;
 mod placement;
+mod plots;
 mod report;
 mod rounds;
 mod side;
@@ -32,6 +33,9 @@ struct Args {
     /// Leave the peers out.
     #[arg(long)]
     alone: bool,
+    /// Draw each line of five sizes or more in this folder, as in `--plots docs/plots`.
+    #[arg(long, value_name = "FOLDER")]
+    plots: Option<PathBuf>,
     #[arg(long, hide = true)]
     bench: bool,
     #[command(subcommand)]
@@ -85,7 +89,12 @@ fn sweep(args: &Args, peers: &Path) -> ExitCode {
         let contenders = if args.alone { vec![Contender::Flitwire] } else { Contender::all_for(line) };
         let results = conductor::time(text, line, &contenders, args.turns, peers);
         has_failed |= results.iter().any(|(_, entries)| entries[0].turns.is_empty());
-        report::rows(line, &results)
+        let rows = report::rows(line, &results);
+        if let Some(Err(error)) = args.plots.as_ref().map(|folder| plots::draw(line, &rows, folder)) {
+            eprintln!("{error:#}");
+            has_failed = true;
+        }
+        rows
     };
     let rows: Vec<_> = lines.iter().map(&mut time).collect();
     println!("{}\n", report::table(&rows));
