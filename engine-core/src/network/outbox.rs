@@ -6,7 +6,7 @@
 use super::Nanos;
 use super::frame_blocks::{BLOCK, FrameBlocks};
 use crate::link::{Fill, Portion, UNCUT, fill_record, write_record};
-use crate::memory::{Arena, Index, List, Slab, copy, prefetch};
+use crate::memory::{Arena, Index, List, Slab, prefetch};
 use core::ops::RangeInclusive;
 use flitwire_pkt::frame::{self, Header, Sequence};
 use flitwire_pkt::record::{self, Head};
@@ -83,8 +83,12 @@ impl<'m> FramePool<'m> {
 
     #[inline]
     pub fn has_spare(&self) -> bool {
-        self.blocks.numbers.in_use() < self.shared_blocks
-            && self.frames_in_use < self.shared_blocks * Self::FRAMES_PER_BLOCK
+        self.blocks.numbers.in_use() < self.shared_blocks && self.spare_frames() > 0
+    }
+
+    #[inline]
+    fn spare_frames(&self) -> usize {
+        (self.shared_blocks * Self::FRAMES_PER_BLOCK).saturating_sub(self.frames_in_use)
     }
 }
 
@@ -163,7 +167,7 @@ impl Outbox {
         let place = pool.blocks.bytes(block, start, free.min(room.end().saturating_add(Head::SIZE)));
         let length = fill_record(place, fill)?;
         self.note(Head::split(place)?.0);
-        let index = open.unwrap_or_else(|| self.start_frame(pool, frame::Kind::RECORDS));
+        let index = open.unwrap_or_else(|| self.start_frame(pool));
         pool.frames[index].length += (Head::SIZE + length) as u16;
         Some(length)
     }
@@ -252,10 +256,8 @@ impl Outbox {
             if portion == Portion::Prefix && !may_go_on {
                 break;
             }
-            if is_likely_cold {
-                prefetch::ahead(&body[taken..], self.frame_size);
-            }
-            taken += self.continue_record(pool, &body[taken..]);
+            let most = if may_go_on { pool.spare_frames().min(limit.since(self.next) as usize) } else { 1 };
+            taken += self.continue_record(pool, &body[taken..], most, is_likely_cold);
         }
         Some(taken)
     }
@@ -266,8 +268,8 @@ impl Outbox {
         let least = Head::SIZE + body.len().min(UNCUT);
         let index = match self.open_frame() {
             Some(open) if self.free_in(&pool.frames[open]) >= least => open,
-            _ if head.kind() == record::Kind::MORE => return self.continue_record(pool, body),
-            _ => self.start_frame(pool, frame::Kind::RECORDS),
+            _ if head.kind() == record::Kind::MORE => return self.continue_record(pool, body, 1, false),
+            _ => self.start_frame(pool),
         };
         let frame = &mut pool.frames[index];
         let part = &body[..body.len().min(self.free_in(frame) - Head::SIZE)];
@@ -275,17 +277,28 @@ impl Outbox {
         part.len()
     }
 
-    /// Starts a frame with more of a body. A full one needs no head; a last part has one, so that records can follow.
-    #[inline]
-    fn continue_record(&mut self, pool: &mut FramePool, rest: &[u8]) -> usize {
-        let Some(part) = rest.get(..self.frame_size - Header::SIZE) else {
-            self.start_frame(pool, frame::Kind::RECORDS);
+    /// Starts up to `most` frames in one block with more of a body. A full one needs no head; a last part has one, so
+    /// that records can follow.
+    fn continue_record(&mut self, pool: &mut FramePool, rest: &[u8], most: usize, is_likely_cold: bool) -> usize {
+        let (size, payload) = (self.frame_size, self.frame_size - Header::SIZE);
+        if rest.len() < payload {
+            self.start_frame(pool);
             return self.start_record(pool, Head::MORE, rest);
-        };
-        let index = self.start_frame(pool, frame::Kind::MORE);
-        let frame = &mut pool.frames[index];
-        copy(frame.extend(&mut pool.blocks, part.len()), part);
-        part.len()
+        }
+        let (block, start) = self.take_next_place(pool);
+        let count = most.min(rest.len() / payload).min((BLOCK - usize::from(start)) / size);
+        // All the copies come first: the lists' loads would each wait for a copy's stores.
+        for (number, frame) in pool.blocks.bytes(block, start.into(), count * size).chunks_exact_mut(size).enumerate() {
+            let rest = &rest[number * payload..];
+            if is_likely_cold {
+                prefetch::ahead(rest, payload);
+            }
+            frame[Header::SIZE..].copy_from_slice(&rest[..payload]);
+        }
+        for number in 0..count {
+            self.push_due(pool, frame::Kind::MORE, (block, start + (number * size) as u16), size);
+        }
+        count * payload
     }
 
     #[inline]
@@ -309,9 +322,26 @@ impl Outbox {
     }
 
     #[inline]
-    fn start_frame(&mut self, pool: &mut FramePool, kind: frame::Kind) -> Index {
-        let (block, start) = self.next_place(pool).unwrap_or_else(|| (pool.blocks.numbers.take(), 0));
-        let (sequence, continues, length) = (self.next, self.last_record, Header::SIZE as u16);
+    fn take_next_place(&mut self, pool: &mut FramePool) -> (Index, u16) {
+        self.next_place(pool).unwrap_or_else(|| (pool.blocks.numbers.take(), 0))
+    }
+
+    /// Starts a frame for records.
+    #[inline]
+    fn start_frame(&mut self, pool: &mut FramePool) -> Index {
+        let place = self.take_next_place(pool);
+        self.push_due(pool, frame::Kind::RECORDS, place, Header::SIZE)
+    }
+
+    #[inline(always)]
+    fn push_due(
+        &mut self,
+        pool: &mut FramePool,
+        kind: frame::Kind,
+        (block, start): (Index, u16),
+        length: usize,
+    ) -> Index {
+        let (sequence, continues, length) = (self.next, self.last_record, length as u16);
         let frame =
             Frame { sequence, kind, fate: Fate::Due, transmissions: 0, continues, sent_at: 0, block, start, length };
         let index = self.push(pool, frame);
