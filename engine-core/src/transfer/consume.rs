@@ -55,7 +55,6 @@ impl<B: Buffer, F: FnMut(Arrival, Body)> Consumer<'_, '_, B, F> {
                 (self.take)(arrival, Body::Claimed(transfers.set_aside(message)));
                 continue;
             }
-            transfers.needy.add(arrival.peer.slot);
             transfers.count_success(Counter::Receive);
             match transfers.release(message).1.content {
                 Content::Short { bytes, .. } => (self.take)(arrival, Body::Here(&bytes[..arrival.length])),

@@ -105,9 +105,22 @@ impl Share {
             grant = self.target.saturating_sub(self.promised).min(spare);
         }
         self.promised += grant;
+        self.borrow(pool);
+        grant
+    }
+
+    /// Gives the pool back what a message held.
+    #[inline(always)]
+    fn release(&mut self, cost: u32, pool: &mut Pool) {
+        self.held -= cost;
+        pool.free += self.borrowed;
+        self.borrow(pool);
+    }
+
+    #[inline(always)]
+    fn borrow(&mut self, pool: &mut Pool) {
         self.borrowed = (self.promised + self.held).saturating_sub(pool.base);
         pool.free -= self.borrowed;
-        grant
     }
 }
 
@@ -163,9 +176,11 @@ impl Account {
         self.units.held += cost.units;
     }
 
-    pub fn release(&mut self, cost: Amount) {
-        self.messages.held -= cost.messages;
-        self.units.held -= cost.units;
+    /// A peer that this lets have more is [low](Self::is_low), and so is served in every poll already.
+    #[inline(always)]
+    pub fn release(&mut self, cost: Amount, pools: &mut Pools) {
+        self.messages.release(cost.messages, &mut pools.messages);
+        self.units.release(cost.units, &mut pools.units);
     }
 
     /// Makes room for messages of this length, which the peer may have offered only for want of credit.

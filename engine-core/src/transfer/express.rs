@@ -8,6 +8,7 @@ use super::credit::Amount;
 use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
 use super::send::{is_better_offered, message_head};
+use super::store::{Content, Stored};
 use super::{Inbound, SHORT, Transfers, Verb};
 use crate::inspect::Flow;
 use crate::link::{Link, Portion, Slot};
@@ -91,6 +92,8 @@ pub(super) struct Express<B> {
     successes: Fifo<Success<B>>,
     /// How many receives have left for the table.
     shifted: u64,
+    /// How many were never queued, as they found their messages waiting.
+    found: u64,
     /// How many of the successes were accesses that fetched, and how many others.
     reads: u64,
     writes: u64,
@@ -137,7 +140,7 @@ impl<B> Express<B> {
 
     /// The queues' positions tell how many operations have ended here, so counting a message takes no store.
     pub fn count(&self, counter: Counter) -> Count {
-        let received = self.receives.totals().0 - self.shifted;
+        let received = self.receives.totals().0 - self.shifted + self.found;
         Count::successes(match counter {
             Counter::Send => self.successes.totals().1 - received - self.reads - self.writes,
             Counter::Receive => received,
@@ -267,6 +270,28 @@ impl<B: Buffer> Transfers<'_, B> {
             return Err(buffer);
         }
         self.post(filter.pattern(), buffer, token);
+        Ok(())
+    }
+
+    /// Completes a receive with the stored message that it matches, if that is short and fits; or hands the buffer back.
+    #[inline(always)]
+    pub(super) fn take_stored_express(&mut self, message: Index, mut buffer: B, token: Token) -> Result<(), B> {
+        let is_suited = self.suits_express(&mut buffer);
+        let Stored { content: Content::Short { length, ref bytes }, data, .. } = *self.store.messages.content(message)
+        else {
+            return Err(buffer);
+        };
+        let length = usize::from(length);
+        if !is_suited || length > buffer.len() {
+            return Err(buffer);
+        }
+        copy(&mut buffer, &bytes[..length]);
+        let (envelope, _) = self.release(message);
+        let success =
+            Success::new(Direction::Receive, self.peers.id(envelope.peer()), envelope.label(), length, buffer, token);
+        self.operations.room -= 1;
+        self.express.found += 1;
+        self.express.successes.push(success.with_data_if(data.is_some(), data.unwrap_or(0)));
         Ok(())
     }
 

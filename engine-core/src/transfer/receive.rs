@@ -44,9 +44,16 @@ impl<B: Buffer> Transfers<'_, B> {
             Ok(found) => found,
             Err(error) => return Err(Refused { error, buffer }),
         };
-        if found.is_none() && options == ReceiveOptions::default() {
-            self.post(filter.pattern(), buffer, token);
-            return Ok(());
+        match found {
+            _ if options != ReceiveOptions::default() => {}
+            None => {
+                self.post(filter.pattern(), buffer, token);
+                return Ok(());
+            }
+            Some(message) => match self.take_stored_express(message, buffer, token) {
+                Ok(()) => return Ok(()),
+                Err(unused) => buffer = unused,
+            },
         }
         let index = self.admit_receive(filter.pattern(), buffer, token);
         self.operations.all[index].report = Report::unless(options.is_silent);
@@ -103,7 +110,6 @@ impl<B: Buffer> Transfers<'_, B> {
         let (envelope, Stored { content, data, .. }) = self.release(message);
         self.operations.set_data(index, data);
         let peer = envelope.peer();
-        self.needy.add(peer);
         match content {
             Content::Short { length, bytes } => self.pair(index, envelope, length.into()).fill(&bytes[..length.into()]),
             Content::Long(chain) => {
@@ -130,11 +136,9 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Frees a stored message that nothing will receive.
     #[cold]
     pub(super) fn drop_stored(&mut self, message: Index) {
-        let (envelope, Stored { content, .. }) = self.release(message);
-        if let Content::Long(chain) = content {
+        if let Content::Long(chain) = self.release(message).1.content {
             self.store.drain(&chain, |_, _| {});
         }
-        self.needy.add(envelope.peer());
     }
 
     /// Charges the peer for a message or an offer; `None` if it had no credit.
@@ -200,7 +204,7 @@ impl<B: Buffer> Transfers<'_, B> {
         let (envelope, stored) = self.store.messages.remove(message);
         let session = &mut self.peers[envelope.peer()].state;
         match stored.budget {
-            Budget::Credit => session.account.release(stored.content.cost()),
+            Budget::Credit => session.account.release(stored.content.cost(), &mut self.pools),
             Budget::Datagrams => {
                 self.store.datagram_room = self.store.datagram_room.saturating_add(stored.content.cost())
             }
