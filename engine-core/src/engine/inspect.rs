@@ -5,6 +5,9 @@ use crate::inspect::{Effort, Entry, Incident, LinkFigures, MOST_ENTRIES, PeerFig
 use crate::link::Link;
 use crate::{Buffer, Route};
 
+/// How far into the table the least effort looks. Peers that have left may have made it long and nearly empty.
+const SLOTS_AT_A_GLANCE: usize = 256;
+
 impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
     /// Has `witness` called at each incident, in the middle of whichever call brings it about.
     pub fn set_witness(&mut self, witness: fn(Incident)) {
@@ -16,9 +19,10 @@ impl<L: Link, R: Link, B: Buffer> Engine<'_, L, R, B> {
         self.transfers.peers.count()
     }
 
-    /// The figures for each of them, in the order of their numbers.
+    /// The figures for each of them, in the order of their numbers. The least effort stops at number 255.
     pub fn peer_figures(&self, effort: Effort) -> impl Iterator<Item = PeerFigures> {
-        self.transfers.peers.slots().filter_map(move |slot| {
+        let most = if effort == Effort::Least { SLOTS_AT_A_GLANCE } else { usize::MAX };
+        self.transfers.peers.slots().take(most).filter_map(move |slot| {
             self.transfers.figures(slot, |route| match (route, &self.links.local, &self.links.remote) {
                 (Route::Local, Some(local), _) => local.figures(slot, effort),
                 (Route::Remote, _, Some(remote)) => remote.figures(slot, effort),

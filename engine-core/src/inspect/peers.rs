@@ -7,7 +7,7 @@ use core::net::SocketAddr;
 /// How much may be spent on a figure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
-    /// Nobody has asked, so one that takes a system call is left out.
+    /// Nobody has asked, so one that takes a system call or a long search is left out.
     Least,
     /// Whatever it takes.
     Full,

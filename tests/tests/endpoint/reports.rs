@@ -200,6 +200,18 @@ fn another_process_is_told_of_more_peers_than_a_summary_holds() {
 }
 
 #[test]
+fn a_summary_does_not_search_a_table_that_peers_have_left() {
+    alone(|| {
+        let (mut hub, far) = (udp().open().unwrap(), udp().open().unwrap().address());
+        let peers = Vec::from_iter((0..2000).map(|context| hub.insert(&flitwire::Address { context, ..far }).unwrap()));
+        peers[1..1999].iter().for_each(|&peer| hub.remove(peer).unwrap());
+        for_ticks(200, || hub.progress());
+        let summary = inspect::last_known(std::process::id()).unwrap().remove(0).report;
+        assert_eq!((summary.peers.len(), summary.endpoint.peer_count, hub.report(0).peers.len()), (1, 2, 2));
+    });
+}
+
+#[test]
 fn an_endpoint_that_may_make_no_file_works_unseen() {
     alone(|| {
         let builder = udp().huge_pages(HugePages::Off);
