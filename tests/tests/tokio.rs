@@ -4,15 +4,18 @@ mod harness;
 
 use flitwire::tokio::AsyncEndpoint;
 use flitwire::{Atomic, Buffer, Counter, Direction, Element, Error, Filter, Level, PeerEvent, PeerId};
-use flitwire::{Request, Rights, Route, SendOptions, Tag, Update, Verb};
+use flitwire::{Request, Rights, Route, SendOptions, Tag, Token, Update, Verb};
 use harness::pair::Way;
 use harness::process::{alone, in_fork};
 use harness::traffic::{EACH_PROTOCOL, MIB, PATIENCE, assert_filled, assert_outcome, message, shm};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use std::future::poll_fn;
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{fs, mem};
 use tokio::runtime::{Builder, Runtime};
@@ -304,6 +307,24 @@ fn a_panic_that_ends_the_task_leaves_no_future_waiting() {
         let send = sender.send(peer, Tag(0), Buffer::packed(MIB, |_, _| panic!("in a layout")));
         let (sent, received) = tokio::join!(send, receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB)));
         assert!(matches!((sent.result, received.result), (Err(Error::Stopped), Err(Error::Stopped))));
+    });
+}
+
+#[test]
+fn a_future_gives_way_between_the_pieces_of_a_long_message() {
+    run(&one_thread(), async {
+        let mut sender = shm().open().unwrap();
+        let receiver = AsyncEndpoint::new(shm().open().unwrap()).unwrap();
+        let peer = sender.insert(&receiver.address()).unwrap();
+        sender.send(peer, Tag(0), Buffer::zeroed(64 * MIB), Token(0)).unwrap();
+        while receiver.with(|endpoint| endpoint.peek(Filter::any_tag())).unwrap().unwrap().is_none() {
+            sender.progress();
+            yield_now().await;
+        }
+        let mut receive = receiver.receive(Filter::any_tag(), Buffer::zeroed(64 * MIB));
+        assert!(poll_fn(|context| Poll::Ready(Pin::new(&mut receive).poll(context))).await.is_pending());
+        assert_eq!(receiver.with(|endpoint| endpoint.statistics().direct_bytes).unwrap(), MIB as u64);
+        receive.await.result.unwrap();
     });
 }
 

@@ -106,9 +106,11 @@ impl State {
         let start = Instant::now();
         loop {
             let Some(endpoint) = &mut self.endpoint else { return false };
+            let pulse = endpoint.engine.pulse();
             for _ in 0..spin::POLLS_PER_LOOK {
                 endpoint.progress();
-                if endpoint.has_completion() {
+                // A poll that has moved bytes may have taken long.
+                if endpoint.has_completion() || endpoint.engine.pulse() != pulse {
                     break;
                 }
             }
