@@ -286,6 +286,38 @@ fn a_busy_reader_need_not_acknowledge_what_it_has_asked_for() {
     }
 }
 
+/// Node 1 has acknowledged all that it was sent, and stops polling with the transfer unfinished.
+#[test]
+fn a_long_transfer_outwaits_a_busy_peer_that_owes_no_acknowledgement() {
+    const LENGTH: usize = 8 << 20;
+    for way in ["read", "receive", "send"] {
+        let mut world = World::new(1, &[Setup::default(); 2]);
+        let (peer, back) = world.connect(0, 1);
+        let (message, room) = (Bytes::message(1, LENGTH), || Bytes::blank(LENGTH));
+        match way {
+            "read" => {
+                let key = world[1].register(message, Rights::Read, 1).unwrap();
+                world[0].access(peer, Verb::Read, key.at(0), room(), Token(0)).unwrap();
+            }
+            "receive" => {
+                world[1].send(back, Label::Untagged, message, Token(0)).unwrap();
+                world[0].receive(Filter::untagged(), room(), Token(0)).unwrap();
+            }
+            _ => world[0].send(peer, Label::Untagged, message, Token(0)).unwrap(),
+        }
+        let mut count = 0..;
+        world.set_gate(move |frame| frame.from == 0 || count.next() < Some(500));
+        world.run_for(10 * MILLISECOND);
+        world.paused.push(1);
+        world.run_for(100 * SECOND);
+        assert!(world[0].peer_status(peer).is_ok() && world[0].next_completion().is_none(), "{way}");
+        world.paused.clear();
+        world.set_gate(|_| true);
+        let arrived = if way == "send" { world.receive(1, Filter::untagged(), LENGTH) } else { world.completion(0) };
+        assert!(arrived.result.is_ok() && arrived.buffer[..] == Bytes::message(1, LENGTH)[..], "{way}");
+    }
+}
+
 /// Node 0 sends to many nodes that do not poll, and waits for them. Node 1 does poll, and loses some frames.
 #[test]
 fn a_crowd_of_busy_peers_draws_few_repeats_and_slows_no_other() {
