@@ -1,6 +1,7 @@
 //! What an endpoint needs of a network device beyond moving frames, and the box that lets it choose one at run time.
 
 use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos};
+use flitwire_hugepages::Pages;
 use flitwire_pkt::{Locator, Medium};
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
@@ -42,6 +43,16 @@ pub trait Driver: Device + Send + 'static {
     /// Fails, with the reason, while the device is not working.
     fn status(&self) -> io::Result<()> {
         Ok(())
+    }
+
+    /// The pages that packets arrive in, for a report.
+    fn packet_pages(&self) -> Option<Pages> {
+        None
+    }
+
+    /// Whether the kernel has refused an offload that was asked for.
+    fn lacks_offload(&self) -> bool {
+        false
     }
 
     /// What a sleeping endpoint waits on.

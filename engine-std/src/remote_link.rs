@@ -152,6 +152,15 @@ impl Link for RemoteLink {
         either!(&mut self.carrier, |link| link.tend(&mut Noting { history: &mut self.history, engine }));
     }
 
+    fn figures(&self, peer: Slot, effort: Effort) -> LinkFigures {
+        let mut figures = either!(&self.carrier, |link| link.figures(peer, effort));
+        if let Carrier::Frames(network) = &self.carrier {
+            figures.page_size = network.device().packet_pages().map(|pages| pages.size() as u64);
+            figures.fallbacks.no_offload = network.device().lacks_offload();
+        }
+        figures
+    }
+
     fn latest_packets(&self, take: &mut dyn FnMut(Packet)) {
         self.history.packets().for_each(take);
     }
@@ -176,7 +185,6 @@ impl Link for RemoteLink {
         #[inline(always)]
         fn window(&mut self, peer: Slot, key: RemoteKey) -> Option<Window<'_>>;
         fn statistics(&self) -> Statistics;
-        fn figures(&self, peer: Slot, effort: Effort) -> LinkFigures;
     }
 
     forward! {

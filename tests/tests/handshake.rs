@@ -1,5 +1,6 @@
 //! How connections open, how they are refused, and what size their frames settle on, on the simulated network.
 
+use flitwire_core::inspect::{Change, Effort, PeerState};
 use flitwire_core::{Cause, Error, Failure, Filter, Label, Limit, Limits, PeerId, Token};
 use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Sequence};
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
@@ -268,6 +269,38 @@ fn a_path_that_drops_long_frames_is_adapted_to_whenever_it_narrows() {
         assert!(seed >= 10 || world.now() - start < 2 * SECOND, "{} ns at {widest}", world.now() - start);
         assert!(seed >= 10 || world[1].statistics().malformed == 0);
     }
+}
+
+#[test]
+fn a_report_has_the_round_trip_the_resends_and_a_narrow_path() {
+    thread_local!(static CHANGES: RefCell<Vec<Change>> = const { RefCell::new(Vec::new()) });
+    let (mut world, peer) = jumbo_pair(0);
+    let link = |world: &World| world[0].peer_figures(Effort::Least).next().unwrap().link;
+    world[0].set_witness(|incident| CHANGES.with_borrow_mut(|changes| changes.push(incident.change)));
+    world.fabric().faults.delay = MILLISECOND;
+    transfer(&mut world, peer, 4 << 20);
+    let wide = link(&world);
+    assert!(wide.round_trip_ns.unwrap().abs_diff(2 * MILLISECOND) < MILLISECOND / 10, "{wide:?}");
+    assert_eq!((wide.frame_size, wide.fallbacks.narrow_path), (Some(8972), false));
+
+    world.set_gate(|frame| frame.bytes.len() <= 1400);
+    transfer(&mut world, peer, 1 << 20);
+    let narrow = link(&world);
+    assert_eq!((narrow.frame_size, narrow.fallbacks.narrow_path), (Some(1232), true));
+    assert!(narrow.resends > wide.resends && narrow.resends == Some(world[0].statistics().retransmitted));
+    assert_eq!(CHANGES.take(), [1452, 1232].map(Change::Narrowed));
+}
+
+#[test]
+fn a_peer_is_reported_as_connecting_until_it_answers() {
+    let mut world = pair();
+    let address = *world[1].address();
+    let peer = world[0].insert(&address).unwrap();
+    let state = |world: &World| world[0].peer_figures(Effort::Least).next().unwrap().state;
+    world[0].send(peer, Label::Untagged, Bytes::message(0, 8), Token(0)).unwrap();
+    assert_eq!(state(&world), PeerState::Connecting);
+    world.run_for(SECOND);
+    assert_eq!(state(&world), PeerState::Connected);
 }
 
 #[test]

@@ -25,7 +25,7 @@ use crate::{Driver, Lease, Signals};
 use copies::Copies;
 use flitwire_core::link::NAP;
 use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos};
-use flitwire_hugepages::Policy;
+use flitwire_hugepages::{Pages, Policy};
 use flitwire_pkt::{Locator, Medium};
 use health::Health;
 use place::Place;
@@ -245,6 +245,10 @@ impl Driver for Rdma {
 
     fn keep(&mut self, bytes: Range<usize>, lease: Lease) {
         self.copies.cache.keep(bytes, lease);
+    }
+
+    fn packet_pages(&self) -> Option<Pages> {
+        self.receives.pages()
     }
 
     fn check_route(&self, to: &Locator) -> io::Result<()> {

@@ -5,6 +5,7 @@
 mod callers;
 mod calls;
 mod inbound;
+mod inspect;
 mod listener;
 mod lookup;
 mod opening;
@@ -23,6 +24,7 @@ pub use survey::survey;
 use callers::Caller;
 use calls::Call;
 use flitwire_core::Cause;
+use flitwire_core::inspect::{Effort, LinkFigures};
 use flitwire_core::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, Wait, fill_record};
 use flitwire_core::network::{EAGER_LIMIT, Nanos};
 use flitwire_pkt::record::Head;
@@ -199,5 +201,9 @@ impl Link for Tcp {
 
     fn statistics(&self) -> Statistics {
         self.statistics
+    }
+
+    fn figures(&self, peer: Slot, effort: Effort) -> LinkFigures {
+        self.figures_of(peer, effort)
     }
 }

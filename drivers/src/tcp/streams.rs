@@ -15,7 +15,7 @@ use flitwire_pkt::stream;
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
 use rustix::net::{self, Shutdown, sockopt};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 pub(super) struct Stream {
     socket: Socket,
@@ -87,6 +87,10 @@ impl Streams {
 
     pub fn get(&mut self, peer: Slot) -> Option<&mut Stream> {
         self.table.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    pub fn socket(&self, peer: Slot) -> Option<BorrowedFd<'_>> {
+        Some(self.table.get(peer.index())?.as_ref()?.socket.as_fd())
     }
 
     pub fn open(&mut self, peer: Slot, mut socket: Socket, proof: &Proof, now: Nanos) -> Result<(), Errno> {

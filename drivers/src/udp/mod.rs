@@ -14,7 +14,7 @@ use crate::{Driver, Signals};
 use bounces::Bounced;
 use flitwire_core::link::NAP;
 use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos};
-use flitwire_hugepages::{Policy, PrivateRegion};
+use flitwire_hugepages::{Pages, Policy, PrivateRegion};
 use flitwire_pkt::{Locator, frame};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
@@ -193,6 +193,14 @@ impl Driver for Udp {
 
     fn advertised(&self) -> Locator {
         crate::interfaces::to_advertise(self.locator())
+    }
+
+    fn packet_pages(&self) -> Option<Pages> {
+        Some(self.packet.pages())
+    }
+
+    fn lacks_offload(&self) -> bool {
+        self.offload != self.sockets.offload
     }
 
     fn check_route(&self, to: &Locator) -> io::Result<()> {

@@ -52,7 +52,8 @@ pub(super) struct Sockets {
     favourite: Option<Locator>,
     /// The peer of the last transmit, and how many in a row have gone to it.
     streak: (Locator, u32),
-    offload: Offload,
+    /// What was asked for.
+    pub offload: Offload,
 }
 
 impl Sockets {

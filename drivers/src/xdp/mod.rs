@@ -27,7 +27,7 @@ use crate::udp::Udp;
 use crate::{Driver, Signals};
 use flitwire_core::link::NAP;
 use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos};
-use flitwire_hugepages::Policy;
+use flitwire_hugepages::{Pages, Policy};
 use flitwire_pkt::Locator;
 use framing::Parser;
 use interface::Interface;
@@ -196,6 +196,10 @@ impl Device for Xdp {
 impl Driver for Xdp {
     fn locator(&self) -> Locator {
         self.kernel.locator()
+    }
+
+    fn packet_pages(&self) -> Option<Pages> {
+        Some(self.socket.pages())
     }
 
     fn check_route(&self, to: &Locator) -> io::Result<()> {

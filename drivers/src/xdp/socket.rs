@@ -6,7 +6,7 @@ use super::ring::{Consumer, Producer, Ring};
 use super::umem::{ChunkSize, RECEIVE_CHUNKS, TRANSMIT_CHUNKS, Umem};
 use super::{patience, requirements};
 use crate::unshared::Unshared;
-use flitwire_hugepages::Policy;
+use flitwire_hugepages::{Pages, Policy};
 use rustix::io::Errno;
 use rustix::net::xdp::{self, SocketAddrXdp, SocketAddrXdpFlags, XdpOptionsFlags};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
@@ -201,6 +201,10 @@ impl Socket {
                 return self.refill();
             }
         }
+    }
+
+    pub fn pages(&self) -> Pages {
+        self.umem.pages()
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::framing::LONGEST_HEADER;
 use super::{patience, requirements};
-use flitwire_hugepages::{Policy, PrivateRegion};
+use flitwire_hugepages::{Pages, Policy, PrivateRegion};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice};
 use rustix::net::sockopt;
@@ -42,7 +42,7 @@ impl ChunkSize {
 pub(super) struct Umem {
     start: *mut u8,
     chunk_size: usize,
-    _region: PrivateRegion,
+    region: PrivateRegion,
 }
 
 // SAFETY: `start` points into the region, which any thread may use.
@@ -65,7 +65,7 @@ impl Umem {
         };
         requirements::check_locked_memory(length)?;
         match patience::retry(|| sockopt::set_xdp_umem_reg(socket, memory), |&error| error == Errno::NOBUFS) {
-            Ok(()) => Ok(Self { start, chunk_size: chunk_size.0, _region: region }),
+            Ok(()) => Ok(Self { start, chunk_size: chunk_size.0, region }),
             Err(Errno::NOBUFS) => Err(requirements::too_little_locked_memory(length)),
             Err(error) => Err(error.into()),
         }
@@ -99,5 +99,9 @@ impl Umem {
             std::hint::assert_unchecked(self.chunk_size >= ChunkSize::SMALL.0);
             slice::from_raw_parts_mut(self.start.add(chunk as usize).cast(), self.chunk_size / size_of::<u64>())
         }
+    }
+
+    pub fn pages(&self) -> Pages {
+        self.region.pages()
     }
 }

@@ -10,6 +10,7 @@ mod device;
 mod frame_blocks;
 mod handshake;
 mod inbound;
+mod inspect;
 mod outbox;
 mod path;
 mod pieces;
@@ -27,6 +28,7 @@ pub use handshake::more_patient;
 pub use replays::{Group, Spent};
 pub use silence::UNREACHABLE_FOR;
 
+use crate::inspect::{Effort, LinkFigures};
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
 use crate::link::{CopyWay, Ending, Pull, Pulled, UNCUT, Wait};
 use crate::memory::{Arena, FixedVec, WorkList};
@@ -466,5 +468,9 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
 
     fn statistics(&self) -> Statistics {
         self.connections.statistics
+    }
+
+    fn figures(&self, peer: Slot, _: Effort) -> LinkFigures {
+        self.connections.figures(peer).unwrap_or_default()
     }
 }

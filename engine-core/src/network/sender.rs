@@ -57,7 +57,9 @@ pub(super) struct Sender {
     /// The most frames that the peer has room for.
     peer_window: u32,
     congestion: Congestion,
-    round_trip: RoundTrip,
+    pub round_trip: RoundTrip,
+    /// Frames that have gone again. It wraps.
+    pub resends: u32,
     in_flight: u32,
     /// Frames that have been sent and are due again.
     lost: u32,
@@ -100,6 +102,7 @@ impl Sender {
                 Delivery::Reliable => Congestion::wide_open(peer_window),
             },
             round_trip: RoundTrip::default(),
+            resends: 0,
             in_flight: 0,
             lost: 0,
             held: 0,
@@ -261,7 +264,7 @@ impl Sender {
     fn on_sent(&mut self, frame: &mut Frame, follower: Option<Index>, now: Nanos) {
         match frame.transmissions {
             0 => self.outbox.unsent = follower,
-            _ => self.lost -= 1,
+            _ => (self.lost, self.resends) = (self.lost - 1, self.resends.wrapping_add(1)),
         }
         (frame.fate, frame.sent_at, frame.transmissions) = (Fate::InFlight, now, frame.transmissions.saturating_add(1));
         self.count_in_flight(now);

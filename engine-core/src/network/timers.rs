@@ -27,7 +27,7 @@ impl Connections<'_> {
 
     pub(super) fn run_timers(&mut self, handler: &mut impl Handler, device: &mut impl Device, now: Nanos) {
         self.for_each_watched(|this, slot| {
-            match this.repeat_overdue(slot, device, now)? {
+            match this.repeat_overdue(handler, slot, device, now)? {
                 Timeout::Waited(patience) if this.is_silence_suspect(slot, device, now) => {
                     this.count_silence(handler, slot, patience, now);
                 }
@@ -39,7 +39,13 @@ impl Connections<'_> {
     }
 
     /// Sends again whatever has had no answer, and tells if that is a frame which the peer had to acknowledge.
-    fn repeat_overdue(&mut self, slot: Slot, device: &mut impl Device, now: Nanos) -> Option<Timeout> {
+    fn repeat_overdue(
+        &mut self,
+        handler: &mut impl Handler,
+        slot: Slot,
+        device: &mut impl Device,
+        now: Nanos,
+    ) -> Option<Timeout> {
         let may_ask = self.get(slot)?.is_overdue(now) && self.may_ask(slot, now);
         let connection = self.table[slot.index()].as_mut()?;
         let (own, to) = (connection.callsign(), &connection.locator);
@@ -56,7 +62,14 @@ impl Connections<'_> {
             Phase::Open(open) => {
                 open.sender.look_for_losses(&mut self.frames, now);
                 let timeout = match open.sender.vain_wait(now) {
-                    Some(waited) if may_ask => open.sender.probe(&mut self.frames, waited, now),
+                    Some(waited) if may_ask => {
+                        let frame_size = open.sender.outbox.frame_size;
+                        let timeout = open.sender.probe(&mut self.frames, waited, now);
+                        if open.sender.outbox.frame_size < frame_size {
+                            handler.narrowed(slot, open.sender.outbox.frame_size);
+                        }
+                        timeout
+                    }
                     Some(waited) => {
                         open.sender.back_off(now);
                         Some(Timeout::Waited(waited))

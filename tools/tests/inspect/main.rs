@@ -166,6 +166,10 @@ fn stat_gives_as_many_samples_as_asked_with_rates_that_fit_the_counts() {
         let sent = &after["peers"][0]["sent"];
         assert!(sent["messages"].as_u64() > Some(0) && after["polling"] == true, "{after}");
         assert_eq!(sent["bytes"], 1000 * sent["messages"].as_u64().unwrap());
+        let link = &after["peers"][0]["link"];
+        let known = ["page_size", "round_trip_ns"].map(|figure| link[figure].as_u64() > Some(0));
+        assert_eq!(known, [device != "tcp", device != "shm"], "{link}");
+        assert_eq!(link["resends"].is_u64(), device != "shm", "{link}");
         let table = text(&["stat", &target.pid, PATIENT, "-c", "1", "-i", "0.01"]);
         assert!(table.contains("BYTES/S") && table.contains(&format!(" {device} ")), "{table}");
     }

@@ -1,7 +1,7 @@
 //! Registered memory, cut into equal slots that are lent to the device one packet at a time.
 
 use super::{Access, Domain, Registration};
-use flitwire_hugepages::{Policy, PrivateRegion};
+use flitwire_hugepages::{Pages, Policy, PrivateRegion};
 use flitwire_verbs_sys::ibv_sge;
 use std::io;
 use std::ops::RangeInclusive;
@@ -51,6 +51,10 @@ impl Pool {
     /// Describes a slot to the device.
     pub(super) fn piece(&self, slot: usize, length: usize) -> ibv_sge {
         ibv_sge { addr: (self.start + slot * self.stride) as u64, length: length as u32, lkey: self.key }
+    }
+
+    pub(super) fn pages(&self) -> Option<Pages> {
+        self.memory.as_ref().map(|(_, region)| region.pages())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::queue_pair::Idle;
 use super::{Completion, Pool, QueuePair, Work, pool};
 use crate::rdma::shape::Shape;
-use flitwire_hugepages::Policy;
+use flitwire_hugepages::{Pages, Policy};
 use flitwire_verbs_sys::{ibv_recv_wr, ibv_sge};
 use std::cell::UnsafeCell;
 use std::{io, ptr};
@@ -26,7 +26,7 @@ pub struct ReceiveRing {
     bulk: isize,
     prefix: usize,
     longest: usize,
-    _pool: Pool,
+    pool: Pool,
 }
 
 // SAFETY: its pointers lead only into what it owns.
@@ -65,7 +65,7 @@ impl ReceiveRing {
             Slot { request, piece: pool.piece(index, prefix + longest) }
         };
         let (slots, bulk) = ((0..shape.receives).map(slot).collect(), BULK.min(shape.receives.div_ceil(4)) as isize);
-        let mut ring = Self { slots, spent: ptr::null_mut(), countdown: bulk, bulk, prefix, longest, _pool: pool };
+        let mut ring = Self { slots, spent: ptr::null_mut(), countdown: bulk, bulk, prefix, longest, pool };
         ring.chain_all();
         Ok(ring)
     }
@@ -118,5 +118,9 @@ impl ReceiveRing {
         let status = unsafe { (pair.post_recv)(pair.pair.as_ptr(), self.spent, &mut refused) };
         self.spent = if status == 0 { ptr::null_mut() } else { refused };
         super::owned::check(status)
+    }
+
+    pub fn pages(&self) -> Option<Pages> {
+        self.pool.pages()
     }
 }
