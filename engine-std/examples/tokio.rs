@@ -13,10 +13,6 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 const LONGEST: usize = 1 << 20;
 const MOST_AT_ONCE: usize = 8;
 
-fn open() -> Result<AsyncEndpoint> {
-    Ok(AsyncEndpoint::new(Endpoint::open()?).map_err(|not_started| not_started.error)?)
-}
-
 fn encode(numbers: &[u32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
@@ -71,7 +67,7 @@ async fn sort_remotely(endpoint: &AsyncEndpoint, server: PeerId, tag: Tag, numbe
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (service, caller) = (open()?, open()?);
+    let (service, caller) = (AsyncEndpoint::new(Endpoint::open()?)?, AsyncEndpoint::new(Endpoint::open()?)?);
     let server = caller.insert(&service.address())?;
     let (stop, stopped) = oneshot::channel();
     let serving = tokio::spawn(serve(service, stopped));

@@ -3,6 +3,7 @@
 use crate::{Buffer, Cause, Endpoint, Failure, Limit};
 use flitwire_core as core;
 use std::io;
+use std::sync::{Mutex, PoisonError};
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -160,8 +161,19 @@ impl From<Refused> for Error {
 pub struct NotStarted {
     /// Why not.
     pub error: Error,
+    /// It is never locked. An endpoint is not `Sync`, and `?` cannot box an error that is not, as `anyhow` does.
+    endpoint: Box<Mutex<Endpoint>>,
+}
+
+impl NotStarted {
+    pub(crate) fn new(error: Error, endpoint: Endpoint) -> Self {
+        Self { error, endpoint: Box::new(Mutex::new(endpoint)) }
+    }
+
     /// The endpoint.
-    pub endpoint: Box<Endpoint>,
+    pub fn into_endpoint(self) -> Endpoint {
+        self.endpoint.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl From<NotStarted> for Error {

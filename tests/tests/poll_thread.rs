@@ -265,7 +265,7 @@ fn a_core_that_cannot_be_had_gives_the_endpoint_back() {
     for core in [CpuSet::count() - 1, usize::MAX] {
         let refusal = PollThread::start(endpoint, Core::Pinned(core)).unwrap_err();
         assert!(refusal.to_string().contains(&format!("core is \"{core}\"")), "{refusal}");
-        endpoint = *refusal.endpoint;
+        endpoint = refusal.into_endpoint();
     }
     assert_eq!(PollThread::start(endpoint, Core::Any).unwrap().stop().address(), address);
 }

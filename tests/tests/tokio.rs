@@ -288,7 +288,7 @@ fn silent_defaults_and_refusals_still_end_a_future() {
 
 #[test]
 fn it_needs_a_runtime_and_ends_with_it() {
-    let endpoint = *AsyncEndpoint::new(shm().open().unwrap()).unwrap_err().endpoint;
+    let endpoint = AsyncEndpoint::new(shm().open().unwrap()).unwrap_err().into_endpoint();
     let runtime = one_thread();
     let endpoint = runtime.block_on(async { AsyncEndpoint::new(endpoint).unwrap() });
     let receive = endpoint.receive(Filter::any_tag(), "mine");

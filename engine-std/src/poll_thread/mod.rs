@@ -110,7 +110,7 @@ impl PollThread {
                 handover.send(endpoint).expect("the thread is waiting for its endpoint");
                 Ok(Self { running: Some(running), bell, address, settings, mark })
             }
-            Err(error) => Err(NotStarted { error, endpoint }),
+            Err(error) => Err(NotStarted::new(error, *endpoint)),
         }
     }
 

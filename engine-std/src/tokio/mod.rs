@@ -75,7 +75,7 @@ impl AsyncEndpoint {
         let parts = Driver::register(&mut endpoint).and_then(|descriptor| Ok((descriptor, Marked::new(())?)));
         let (descriptor, mark) = match parts {
             Ok(parts) => parts,
-            Err(error) => return Err(NotStarted { error, endpoint: Box::new(endpoint) }),
+            Err(error) => return Err(NotStarted::new(error, endpoint)),
         };
         let (address, shared) = (endpoint.address(), Arc::new(Shared::new(State::new(endpoint), mark)));
         ::tokio::spawn(Driver::new(Arc::clone(&shared), descriptor).run());

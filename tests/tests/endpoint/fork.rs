@@ -95,7 +95,7 @@ fn a_child_is_refused_and_leaves_its_parent_alone(way: Way) {
             }
             let refused = PollThread::start(pair.endpoints.remove(0), Core::Any).unwrap_err();
             assert!(matches!(refused.error, Error::Forked));
-            refused.endpoint.close().unwrap();
+            refused.into_endpoint().close().unwrap();
             pair.endpoints.clear();
 
             let mut own = Pair::new(way);
