@@ -56,7 +56,6 @@ impl Offer {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "a connection is open for nearly all its life")]
 pub(super) enum Phase {
     /// The greeting goes again at `repeat_at`, after a wait of `patience`; or else with each check on the peer.
     Greeting {
