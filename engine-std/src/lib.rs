@@ -28,6 +28,7 @@ mod placed;
 pub mod poll_thread;
 mod remote_link;
 mod request;
+mod secrets;
 mod settings;
 mod sharing;
 mod sleep;

@@ -2,12 +2,16 @@
 #![allow(unsafe_code)]
 
 mod borrowed;
+mod conversions;
+mod owner;
+mod pieces;
 mod scattered;
 
 pub use borrowed::Loan;
 
-use crate::{Layout, Page};
+use crate::Layout;
 use flitwire_hugepages::{Policy, SharedRegion};
+use owner::{Owner, Pool};
 use scattered::Scattered;
 use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
@@ -30,57 +34,6 @@ pub struct Buffer {
     owner: *const Pool,
 }
 
-/// What all the buffers that were cut from the same memory have in common.
-enum Pool {
-    /// Engine buffers, each with this capacity.
-    Region { _region: Arc<SharedRegion>, capacity: usize },
-    /// The pieces of a multi-receive. Nothing uses the whole while there are any.
-    Whole(Buffer),
-}
-
-#[derive(Clone, Copy)]
-enum Owner {
-    /// The bytes are the parts of a `Vec` with this capacity.
-    Heap(usize),
-    /// The buffer holds one count of this `Arc`.
-    Pool(*const Pool),
-    /// The buffer has no bytes of its own, and holds this `Box`.
-    Scattered(*mut Scattered),
-    /// The bytes are the caller's, who gave them this mark.
-    Caller(u8),
-}
-
-const _: () = assert!(align_of::<Pool>() > Owner::MARKS && align_of::<Scattered>() > Owner::MARKS);
-
-impl Owner {
-    const POOL: usize = 0b001;
-    const SCATTERED: usize = 0b011;
-    const CALLER: usize = 0b101;
-    const MARKS: usize = 0b111;
-
-    /// A capacity is at most `isize::MAX`, so it can be doubled; an aligned pointer has low bits that can be marked.
-    #[inline(always)]
-    fn pack(self) -> *const Pool {
-        match self {
-            Self::Heap(capacity) => std::ptr::without_provenance(capacity << 1),
-            Self::Pool(pool) => pool.map_addr(|address| address | Self::POOL),
-            Self::Scattered(scattered) => scattered.map_addr(|address| address | Self::SCATTERED).cast(),
-            Self::Caller(mark) => std::ptr::without_provenance(usize::from(mark) << u8::BITS | Self::CALLER),
-        }
-    }
-
-    #[inline(always)]
-    fn unpack(word: *const Pool) -> Self {
-        let pointer = word.map_addr(|address| address & !Self::MARKS);
-        match word.addr() & Self::MARKS {
-            Self::POOL => Self::Pool(pointer),
-            Self::SCATTERED => Self::Scattered(pointer.cast_mut().cast()),
-            Self::CALLER => Self::Caller((word.addr() >> u8::BITS) as u8),
-            _ => Self::Heap(word.addr() >> 1),
-        }
-    }
-}
-
 // SAFETY: a buffer is the only owner of its bytes, as a `Vec` is.
 unsafe impl Send for Buffer {}
 // SAFETY: likewise; a shared reference only reads, and never reaches a layout.
@@ -98,15 +51,7 @@ unsafe impl flitwire_core::Buffer for Buffer {
     }
 
     fn split_front(&mut self, length: usize) -> Option<Self> {
-        let rest = self.len.checked_sub(length)?;
-        let owner = match Owner::unpack(self.owner) {
-            caller @ Owner::Caller(_) => caller,
-            _ => Owner::Pool(Arc::into_raw(self.share_whole())),
-        };
-        let start = self.start;
-        // SAFETY: `length` is within the bytes, and from here on each buffer has its own part of them.
-        (self.start, self.len) = (unsafe { start.add(length) }, rest);
-        Some(Self { start, len: length, owner: owner.pack() })
+        self.cut_piece(length)
     }
 }
 
@@ -146,36 +91,6 @@ impl Buffer {
         let Owner::Pool(pool) = Owner::unpack(self.owner) else { return None };
         // SAFETY: the pointer came from `Arc::into_raw`, and the callers use this only while the buffer has its count.
         Some(ManuallyDrop::new(unsafe { Arc::from_raw(pool) }))
-    }
-
-    /// Makes it a piece of a whole, if it is not one yet, and gives a new count of that.
-    fn share_whole(&mut self) -> Arc<Pool> {
-        if let Some(pool) = self.pool().filter(|pool| matches!(***pool, Pool::Whole(_))) {
-            return Arc::clone(&pool);
-        }
-        let (start, len) = (self.start, self.len);
-        let pool = Arc::new(Pool::Whole(mem::take(self)));
-        *self = Self { start, len, owner: Owner::Pool(Arc::into_raw(Arc::clone(&pool))).pack() };
-        pool
-    }
-
-    /// Gives back the whole buffer of a multi-receive, if this is the only piece of it that has not been dropped; or
-    /// else this piece. Any other buffer is whole already.
-    pub fn rejoin(mut self) -> Result<Self, Self> {
-        let Some(mut pool) = self.pool().filter(|pool| matches!(***pool, Pool::Whole(_))) else { return Ok(self) };
-        let Some(Pool::Whole(whole)) = Arc::get_mut(&mut pool) else { return Err(self) };
-        // It keeps the pool, so that cutting it up again allocates nothing.
-        (self.start, self.len) = (whole.start, whole.len);
-        Ok(self)
-    }
-
-    /// Makes a buffer that has been rejoined what it was before it was first cut.
-    fn leave_pool(&mut self) {
-        if let Some(Pool::Whole(whole)) = self.pool().as_deref_mut().and_then(Arc::get_mut)
-            && whole.len == self.len
-        {
-            *self = mem::take(whole);
-        }
     }
 
     #[inline(always)]
@@ -223,49 +138,6 @@ impl From<Vec<u8>> for Buffer {
         let mut bytes = ManuallyDrop::new(bytes);
         let start = NonNull::new(bytes.as_mut_ptr()).expect("a vector's pointer is never null");
         Self { start, len: bytes.len(), owner: Owner::Heap(bytes.capacity()).pack() }
-    }
-}
-
-impl From<&[u8]> for Buffer {
-    fn from(bytes: &[u8]) -> Self {
-        bytes.to_vec().into()
-    }
-}
-
-impl From<Box<[u8]>> for Buffer {
-    fn from(bytes: Box<[u8]>) -> Self {
-        bytes.into_vec().into()
-    }
-}
-
-impl<const N: usize> From<[u8; N]> for Buffer {
-    fn from(bytes: [u8; N]) -> Self {
-        bytes.to_vec().into()
-    }
-}
-
-impl<const N: usize> From<&[u8; N]> for Buffer {
-    fn from(bytes: &[u8; N]) -> Self {
-        bytes.to_vec().into()
-    }
-}
-
-impl From<&str> for Buffer {
-    fn from(text: &str) -> Self {
-        text.as_bytes().into()
-    }
-}
-
-impl From<String> for Buffer {
-    fn from(text: String) -> Self {
-        text.into_bytes().into()
-    }
-}
-
-/// A page list.
-impl FromIterator<Page> for Buffer {
-    fn from_iter<I: IntoIterator<Item = Page>>(pages: I) -> Self {
-        pages.into_iter().map(Page::to_bytes).collect::<Vec<_>>().into_flattened().into()
     }
 }
 

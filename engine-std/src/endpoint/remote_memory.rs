@@ -25,7 +25,7 @@ impl Endpoint {
     }
 
     fn open_region(&mut self, buffer: Buffer, rights: Rights, sharing: Sharing) -> Result<RemoteKey, Refused> {
-        match crate::builder::random() {
+        match crate::secrets::random() {
             Ok(random) => {
                 let keying = Keying::Random(random.derive("key", &[]));
                 self.register_with(buffer, RegionOptions { rights, sharing, keying, base: 0 })

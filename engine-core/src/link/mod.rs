@@ -1,9 +1,17 @@
 //! The boundary between the engine and what carries its records.
 #![allow(unsafe_code)]
 
-use crate::inspect::{Effort, LinkFigures, Packet};
+mod copies;
+mod records;
+mod statistics;
+
 pub use crate::memory::prefetch::{LIKELY_COLD, warm};
 pub use crate::window::{Gate, Window};
+pub use copies::{CopyWay, Ending, Pull, PullTarget, Pulled};
+pub use records::{Fill, Portion, UNCUT, fill_record, write_record};
+pub use statistics::Statistics;
+
+use crate::inspect::{Effort, LinkFigures, Packet};
 use crate::{Cause, INJECT_LIMIT, RemoteKey};
 use core::ops::RangeInclusive;
 use core::time::Duration;
@@ -26,99 +34,8 @@ impl Slot {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket(pub u32);
 
-/// Whether a record's body may be written in part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Portion {
-    /// All or nothing, for a body of at most [`INJECT_LIMIT`] bytes.
-    Whole,
-    /// The same, and no [`Link::flush`] will follow, so the record may share its journey with later ones.
-    Deferred,
-    /// As much as fits.
-    Prefix,
-}
-
-/// A body this short is never cut, so it reaches the [`Handler`] in one piece.
-pub const UNCUT: usize = 40;
-
 /// How long to sleep when the event that would end the wait has no signal, or its signal may have been missed.
 pub const NAP: Duration = Duration::from_millis(1);
-
-/// Puts a record at the start of `place`, which has room for it, and gives its length.
-#[inline(always)]
-pub fn write_record(place: &mut [u8], head: Head, body: &[u8]) -> usize {
-    let (start, rest) = place.split_at_mut(Head::SIZE);
-    write_head(start, head, body.len());
-    crate::memory::copy(rest, body);
-    Head::SIZE + body.len()
-}
-
-#[inline(always)]
-fn write_head(place: &mut [u8], head: Head, length: usize) {
-    let words = head.to_words(length as u16);
-    place[..8].copy_from_slice(&words[0].to_le_bytes());
-    place[8..Head::SIZE].copy_from_slice(&words[1].to_le_bytes());
-}
-
-/// Makes a record's body in the room that it is given, and gives its head and length; or `None`, to write nothing.
-pub trait Fill: FnOnce(&mut [u8]) -> Option<(Head, usize)> {}
-
-impl<F: FnOnce(&mut [u8]) -> Option<(Head, usize)>> Fill for F {}
-
-/// Has `fill` make a record that takes at most all of `place`, and gives the length of its body.
-pub fn fill_record(place: &mut [u8], fill: impl Fill) -> Option<usize> {
-    let (head, length) = fill(&mut place[Head::SIZE..])?;
-    write_head(place, head, length);
-    Some(length)
-}
-
-/// A part of an offered message that the receiver wants to read straight from the sender's memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Pull {
-    /// The sender's name for the offer.
-    pub ticket: Ticket,
-    /// Where the message is.
-    pub source: Exposure,
-    /// How much of it has been read so far.
-    pub offset: usize,
-}
-
-/// What the side that does a remote copy does to the other's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum CopyWay {
-    Read,
-    Write,
-}
-
-/// Why bytes need no longer be exposed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The peer has said that it has finished with them.
-    Finished,
-    /// The connection has ended, or the copy was given up, so the peer may still be copying.
-    Abandoned,
-}
-
-/// How far a [`Link::pull`] or a [`Link::copy`] got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pulled {
-    /// This many bytes at the start of the target are in place.
-    Bytes(usize),
-    /// A copy is under way; ask again with the same arguments.
-    Pending,
-    /// The sender has to send the rest.
-    Unavailable,
-}
-
-/// Whether the bytes of an unfinished pull or copy can be given back to their owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum PullTarget {
-    /// Nothing will write to it.
-    Free,
-    /// The peer may still write to it, so it has to be kept while the link [has strays](Link::has_stray_copies).
-    Busy,
-}
 
 /// What the engine is waiting for a peer to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,43 +57,6 @@ pub enum Activity {
     Quiet,
     /// It has work to do, or expects some.
     Busy,
-}
-
-/// Counts of the unusual, since the endpoint opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Statistics {
-    /// Datagrams, greetings and records that made no sense.
-    pub malformed: u64,
-    /// Datagrams and greetings for no known connection, or without proof of the secret.
-    pub foreign: u64,
-    /// Frames that were sent again.
-    pub retransmitted: u64,
-    /// Frames that arrived more than once.
-    pub duplicates: u64,
-    /// Frames that arrived ahead of an earlier one.
-    pub reordered: u64,
-    /// Bytes of received messages that were copied straight between two processes' buffers.
-    pub direct_bytes: u64,
-    /// Messages from datagram endpoints that found no receive, and no room to wait for one.
-    pub dropped: u64,
-}
-
-impl core::ops::Add for Statistics {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            malformed: self.malformed + other.malformed,
-            foreign: self.foreign + other.foreign,
-            retransmitted: self.retransmitted + other.retransmitted,
-            duplicates: self.duplicates + other.duplicates,
-            reordered: self.reordered + other.reordered,
-            direct_bytes: self.direct_bytes + other.direct_bytes,
-            dropped: self.dropped + other.dropped,
-        }
-    }
 }
 
 /// The engine, as a link sees it while it is polled.
