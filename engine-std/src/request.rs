@@ -1,6 +1,5 @@
 //! Any operation as a value, so that it can be queued, posted in bulk or passed to another thread.
 
-use crate::error::refused;
 use crate::{Buffer, Claim, Endpoint, Filter, Label, PeerId, ReceiveOptions, Refused, Scope, SendOptions, Token, Verb};
 
 /// An operation, but for its buffer and its token. With `None` for its options it follows the endpoint's defaults.
@@ -53,10 +52,7 @@ impl Endpoint {
             }
             Request::Receive { filter, options } => self.receive_with(filter, buffer, token, options),
             Request::ReceiveClaimed(claim) => self.receive_claimed(claim, buffer, token),
-            Request::Access { peer, verb, scope, options: None } => {
-                let (engine, buffer) = self.engine.own_with(buffer)?;
-                engine.access(peer, verb, scope, buffer, token).map_err(refused)
-            }
+            Request::Access { peer, verb, scope, options: None } => self.access(peer, verb, scope, buffer, token),
             Request::Access { peer, verb, scope, options: Some(options) } => {
                 self.access_with(peer, verb, scope, buffer, token, options)
             }

@@ -38,6 +38,11 @@ impl Terms {
         }
     }
 
+    /// Whether they have [`CROSS_MEMORY`](Self::CROSS_MEMORY).
+    pub fn has_cross_memory(&self) -> bool {
+        self.features.get() & Self::CROSS_MEMORY != 0
+    }
+
     /// What both sides can do; `None` if they have no version in common.
     pub fn agree(&self, other: &Self) -> Option<Self> {
         let version = self.newest_version.min(other.newest_version);

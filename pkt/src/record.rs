@@ -14,7 +14,8 @@ impl Kind {
     pub const MESSAGE: Self = Self(1);
     /// The next bytes of the last `MESSAGE`, `DATA`, `PUT` or `FETCHED`.
     pub const MORE: Self = Self(2);
-    /// A message that waits at its sender. `argument` is the sender's ticket, `word` the tag, the body an [`Offer`].
+    /// A message that waits at its sender. `argument` is the sender's ticket, `word` the tag, the body an [`Offer`]
+    /// and then none or all of the message.
     pub const OFFER: Self = Self(3);
     /// Asks for an offer's bytes. `argument` is the sender's ticket, `word` how many, the body the receiver's ticket.
     pub const ACCEPT: Self = Self(4);
@@ -25,7 +26,7 @@ impl Kind {
     /// Allows `argument` more messages and `word` more units of bytes.
     pub const CREDIT: Self = Self(7);
     /// Shared memory only: asks the sender to copy part of an offer. `argument` is the sender's ticket, `word` the
-    /// part's offset, the body an [`Assist`].
+    /// part's offset, the body an [`Assist`] and its hash.
     pub const ASSIST: Self = Self(8);
     /// Shared memory only: the body is other records, end to end.
     pub const BATCH: Self = Self(9);
@@ -41,6 +42,7 @@ impl Kind {
     /// The next bytes that the oldest unanswered `ACCESS` fetches.
     pub const FETCHED: Self = Self(14);
     /// Ends the oldest unanswered `ACCESS`. `argument` is the outcome, and the body the last bytes that it fetches.
+    /// First it ends `word` earlier ones, as done.
     pub const ANSWER: Self = Self(15);
     /// A whole message that took no credit. `word` is its tag, and any completion data is the start of the body.
     pub const DATAGRAM: Self = Self(16);
@@ -190,7 +192,7 @@ impl Exposure {
     }
 }
 
-/// The body of an `OFFER`.
+/// The start of an `OFFER`'s body.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Offer {
@@ -200,7 +202,7 @@ pub struct Offer {
     pub source: Exposure,
 }
 
-/// The body of an `ASSIST`.
+/// The start of an `ASSIST`'s body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Assist {

@@ -4,13 +4,12 @@ use super::Shm;
 use flitwire_core::inspect::{Fallbacks, LinkFigures, Packet, Way};
 use flitwire_core::link::Slot;
 use flitwire_hugepages::Pages;
-use flitwire_pkt::handshake::Terms;
 
 impl Shm {
     pub(super) fn figures_of(&self, peer: Slot) -> Option<LinkFigures> {
         let channel = self.channels.get(peer.index())?.as_ref()?;
         let (pages, is_open) = (channel.lane.pages(), channel.inbound.is_some());
-        let wants_cross_memory = self.terms.features.get() & Terms::CROSS_MEMORY != 0;
+        let wants_cross_memory = self.terms.has_cross_memory();
         let has_cross_memory = channel.peer.allows_cross_memory && channel.peer.contact.pid().is_some();
         let pid = channel.peer.contact.inbound().and_then(|socket| socket.pid.try_into().ok());
         Some(LinkFigures {

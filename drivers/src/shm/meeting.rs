@@ -41,7 +41,7 @@ pub(super) enum Heard {
 impl Shm {
     /// Makes the channel for a slot; its greeting has yet to be sent.
     pub(super) fn open_channel(&mut self, slot: Slot, address: &Address) -> io::Result<()> {
-        let peer = Peer::new(self.terms.features.get() & Terms::CROSS_MEMORY != 0);
+        let peer = Peer::new(self.terms.has_cross_memory());
         let channel = Channel::new(self.segments.open_lane()?, address, peer);
         if self.channels.len() <= slot.index() {
             self.channels.resize_with(slot.index() + 1, || None);
@@ -108,7 +108,7 @@ impl Shm {
     fn attach(&mut self, slot: Slot, arrival: Arrival) {
         let process = arrival.process.and_then(|process| self.watcher.watch(process, slot).ok());
         let Some(channel) = self.channel(slot) else { return };
-        channel.peer.allows_cross_memory &= arrival.terms.features.get() & Terms::CROSS_MEMORY != 0;
+        channel.peer.allows_cross_memory &= arrival.terms.has_cross_memory();
         (channel.inbound, channel.peer.doorbell) = (Some(arrival.lane), Some(arrival.doorbell));
         if let Some(dialled) = std::mem::replace(&mut channel.peer.contact.process, process) {
             self.watcher.forget(dialled.as_fd());

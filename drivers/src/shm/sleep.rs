@@ -26,7 +26,7 @@ impl Shm {
         let mut has_raised_flag = self.parked.len() > parked_before;
         let mut has_work = self.doorbell.fall_asleep();
         for channel in self.channels.iter_mut().flatten() {
-            has_work |= channel.has_record() || channel.peer.end.is_some();
+            has_work |= channel.has_work();
             let producer = &mut channel.lane.producer;
             match producer.take_refusal() {
                 Some(Refusal::Stands) => has_raised_flag |= producer.ring().control().wants_room.swap(1, SeqCst) == 0,

@@ -81,7 +81,7 @@ pub fn pack_all(layout: &mut dyn Layout, offset: usize, room: &mut [u8]) -> usiz
 
 /// Puts `bytes`, which fit, at `offset`.
 #[inline(always)]
-pub(crate) fn unpack(buffer: &mut impl Buffer, offset: usize, bytes: &[u8]) {
+pub fn unpack(buffer: &mut impl Buffer, offset: usize, bytes: &[u8]) {
     match buffer.layout() {
         None => copy(&mut buffer[offset..], bytes),
         Some(_) if bytes.is_empty() => {}
@@ -91,6 +91,6 @@ pub(crate) fn unpack(buffer: &mut impl Buffer, offset: usize, bytes: &[u8]) {
 
 /// Whether bytes can be put in `buffer`.
 #[inline(always)]
-pub(crate) fn can_unpack(buffer: &mut impl Buffer) -> bool {
+pub fn can_unpack(buffer: &mut impl Buffer) -> bool {
     buffer.layout().is_none_or(|layout| layout.can_unpack())
 }

@@ -95,8 +95,7 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        let (engine, buffer) = self.engine.own_with(buffer)?;
-        engine.access(peer, Verb::Read, scope, buffer, token).map_err(refused)
+        self.access(peer, Verb::Read, scope, buffer, token)
     }
 
     /// Copies `buffer`, or the pages that it lists, to a peer's region. It completes once all the bytes are there.
@@ -108,8 +107,7 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
-        let (engine, buffer) = self.engine.own_with(buffer)?;
-        engine.access(peer, Verb::Write, scope, buffer, token).map_err(refused)
+        self.access(peer, Verb::Write, scope, buffer, token)
     }
 
     /// Updates an array of up to [`ATOMIC_LIMIT`](crate::ATOMIC_LIMIT) bytes in a peer's region.
@@ -125,8 +123,21 @@ impl Endpoint {
         buffer: impl Into<Buffer>,
         token: Token,
     ) -> Result<(), Refused> {
+        self.access(peer, Verb::Atomic(atomic), place, buffer, token)
+    }
+
+    /// Any of the three.
+    #[inline(always)]
+    pub(crate) fn access(
+        &mut self,
+        peer: PeerId,
+        verb: Verb,
+        scope: impl Into<Scope>,
+        buffer: impl Into<Buffer>,
+        token: Token,
+    ) -> Result<(), Refused> {
         let (engine, buffer) = self.engine.own_with(buffer)?;
-        engine.access(peer, Verb::Atomic(atomic), place, buffer, token).map_err(refused)
+        engine.access(peer, verb, scope, buffer, token).map_err(refused)
     }
 
     /// A read, a write or an atomic, with options in place of the endpoint's defaults. A write with

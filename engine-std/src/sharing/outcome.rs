@@ -1,6 +1,6 @@
 //! How an operation on a shared endpoint ended.
 
-use crate::{Buffer, Completion, Direction, Error, Label, PeerId, Request, Token, Verb};
+use crate::{Buffer, Completion, Direction, Error, Label, PeerId, Request, Token};
 
 /// The end of an operation that went through a poll thread or an async endpoint. It is a [`Completion`] that can also
 /// say that the endpoint refused the operation, or was stopped first.
@@ -62,9 +62,7 @@ impl Subject {
             Request::Send { peer, label, .. } => (Direction::Send, Some(peer), label),
             Request::Receive { .. } => (Direction::Receive, None, Label::Untagged),
             Request::ReceiveClaimed(claim) => (Direction::Receive, Some(claim.arrival.peer), claim.arrival.label),
-            Request::Access { peer, verb: Verb::Read, .. } => (Direction::Read, Some(peer), Label::Untagged),
-            Request::Access { peer, verb: Verb::Write, .. } => (Direction::Write, Some(peer), Label::Untagged),
-            Request::Access { peer, verb: Verb::Atomic(_), .. } => (Direction::Atomic, Some(peer), Label::Untagged),
+            Request::Access { peer, verb, .. } => (verb.direction(), Some(peer), Label::Untagged),
         };
         Self { direction, peer, label }
     }

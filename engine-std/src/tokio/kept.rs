@@ -1,7 +1,7 @@
 //! Messages that had matched a receive when its future was dropped, and how they get to another.
 
 use crate::{Buffer, Direction, Error, Filter, Outcome};
-use flitwire_core::Buffer as _;
+use flitwire_core::layout;
 use std::collections::VecDeque;
 
 /// The outcome of a receive that got a message, or the start of one.
@@ -34,11 +34,7 @@ impl Message {
         let sent = if let Err(Error::Truncated { sent }) = result { sent } else { held };
         let source = if source.len() == source.size() { source } else { Vec::from(source).into() };
         let message = &source[..held.min(source.len()).min(buffer.size())];
-        match buffer.layout() {
-            None => buffer[..message.len()].copy_from_slice(message),
-            Some(_) if message.is_empty() => {}
-            Some(layout) => layout.unpack(0, message),
-        }
+        layout::unpack(&mut buffer, 0, message);
         let result = if message.len() < sent { Err(Error::Truncated { sent }) } else { Ok(()) };
         Outcome { buffer, length: message.len(), result, ..self.outcome }
     }

@@ -3,7 +3,7 @@
 use super::kept::{Kept, Message};
 use crate::sharing::{Routes, Subject};
 use crate::{Buffer, Completion, Endpoint, Error, Filter, Outcome, ReceiveOptions, Request, Token};
-use flitwire_core::Buffer as _;
+use flitwire_core::layout;
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 
@@ -100,7 +100,7 @@ impl Table {
     pub fn start(&mut self, endpoint: Option<&mut Endpoint>, request: Request, mut buffer: Buffer) -> Token {
         let (kind, subject) = (Kind::of(request), Subject::of(&request));
         if let Kind::Receive(filter) = kind
-            && buffer.layout().is_none_or(|layout| layout.can_unpack())
+            && layout::can_unpack(&mut buffer)
         {
             if let Some(message) = self.kept.take(filter) {
                 return self.enter(kind, subject, Some(message.into_buffer(buffer)));

@@ -3,6 +3,7 @@
 use super::object::{self, shared_object, table};
 use super::{domain, memory, unsupported};
 use crate::address_vector::AddressVector;
+use crate::engines::bind_once;
 use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid, refusal};
 use crate::event_queue::{EventQueue, Subject};
 use crate::offer::Wanted;
@@ -74,8 +75,8 @@ entries! {
     }
 
     fn bind(vector: *mut fid, events: *mut fid, _: u64) -> c_int {
-        let events = Arc::clone(object::expect::<EventQueue>(events)?);
-        object::own::<Arc<AddressVector>>(vector.cast()).events.set(events).map_err(|_| invalid("an event queue is bound already"))
+        let events = object::expect::<EventQueue>(events)?;
+        bind_once([&object::own::<Arc<AddressVector>>(vector.cast()).events], events, "an event queue")
     }
 
     fn insert(vector: *mut fid_av, addresses: *const c_void, count: usize, names: *mut fi_addr_t, flags: u64, context: *mut c_void) -> c_int {

@@ -3,6 +3,7 @@
 use super::object::{self, shared_object, table};
 use super::{address_vector, atomics, completion_queue, counter, endpoint, info, memory, region, unsupported};
 use crate::domain::{Domain, Fabric};
+use crate::engines::bind_once;
 use crate::errno::{NOT_IMPLEMENTED, invalid};
 use crate::event_queue::EventQueue;
 use crate::lock::Locking;
@@ -48,12 +49,12 @@ entries! {
     }
 
     fn bind(domain: *mut fid, events: *mut fid, flags: u64) -> c_int {
-        let (domain, events) = (held(domain.cast()), Arc::clone(object::expect::<EventQueue>(events)?));
+        let (domain, events) = (held(domain.cast()), object::expect::<EventQueue>(events)?);
         // Registrations are all that a domain has events for.
         if flags & FI_REG_MR == 0 {
             return Ok(());
         }
-        domain.registrations.set(events).map_err(|_| invalid("an event queue is bound already"))
+        bind_once([&domain.registrations], events, "an event queue")
     }
 
     fn control(_: *mut fid, command: c_int, argument: *mut c_void) -> c_int {

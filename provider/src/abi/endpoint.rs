@@ -165,7 +165,7 @@ entries! {
             (FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV) => port(endpoint.cast()).context.enter(|state| Ok(state.least_multi_receive_room))?,
             _ => limit(port(endpoint.cast()), level, option)?,
         };
-        if memory::put_bytes(place, length, &value.to_ne_bytes())? { Ok(()) } else { Err(Errno(FI_ETOOSMALL)) }
+        memory::put_whole(place, length, &value.to_ne_bytes())
     }
 
     fn set_option(endpoint: *mut fid, level: c_int, option: c_int, value: *const c_void, length: usize) -> c_int {
@@ -179,6 +179,6 @@ entries! {
     }
 
     fn name(endpoint: *mut fid, place: *mut c_void, length: *mut usize) -> c_int {
-        if memory::put_bytes(place, length, &port(endpoint.cast()).address().to_bytes())? { Ok(()) } else { Err(Errno(FI_ETOOSMALL)) }
+        memory::put_whole(place, length, &port(endpoint.cast()).address().to_bytes())
     }
 }

@@ -29,8 +29,8 @@ unsafe fn read_into(queue: &EventQueue, kind: *mut u32, place: *mut c_void, room
     queue.read(flags, |event, bytes| {
         // SAFETY: the caller's promise.
         unsafe {
-            let fits = memory::put_bytes(place, &mut { room }, bytes)?;
-            if fits { memory::put(kind, event).map(|()| bytes.len()) } else { Err(Errno(FI_ETOOSMALL)) }
+            memory::put_whole(place, &mut { room }, bytes)?;
+            memory::put(kind, event).map(|()| bytes.len())
         }
     })
 }

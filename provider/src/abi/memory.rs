@@ -1,10 +1,10 @@
 //! The program's memory, as slices, strings and the engine's buffers.
 
 use crate::context::Mark;
-use crate::errno::{Result, invalid, refusal};
+use crate::errno::{Errno, Result, invalid, refusal};
 use crate::offer::MOST_PARTS;
 use flitwire::{Address, Buffer, Loan};
-use flitwire_fabric_sys::iovec;
+use flitwire_fabric_sys::{FI_ETOOSMALL, iovec};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
@@ -52,6 +52,12 @@ pub(super) unsafe fn put_bytes(place: *mut c_void, length: *mut usize, bytes: &[
         ptr::copy(bytes.as_ptr(), span(place.cast::<u8>(), room)?.as_ptr().cast(), room);
         put(length, bytes.len()).map(|()| room == bytes.len())
     }
+}
+
+/// The same, but it is `FI_ETOOSMALL` unless all fitted.
+pub(super) unsafe fn put_whole(place: *mut c_void, length: *mut usize, bytes: &[u8]) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe { put_bytes(place, length, bytes) }?.then_some(()).ok_or(Errno(FI_ETOOSMALL))
 }
 
 /// Copies as much of `text` as fits in `room` bytes with its terminator.

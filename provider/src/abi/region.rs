@@ -6,7 +6,7 @@ use super::object::{self, Object};
 use crate::counter::Counter;
 use crate::domain::Domain;
 use crate::endpoint::Port;
-use crate::errno::{Errno, NOT_IMPLEMENTED, Result, invalid, refusal};
+use crate::errno::{NOT_IMPLEMENTED, Result, invalid, refusal};
 use crate::event_queue::Subject;
 use crate::regions::rights_in;
 use flitwire::{Place, RemoteKey};
@@ -121,8 +121,8 @@ entries! {
         match command {
             FI_GET_RAW_MR => {
                 let (start, raw) = (object::own::<Registration>(region.cast()).start, memory::given(argument.cast::<fi_mr_raw_attr>())?);
-                let fits = memory::put_bytes(raw.raw_key.cast(), raw.key_size, &start.key.0.to_le_bytes())?;
-                if fits { memory::put(raw.base_addr, start.offset) } else { Err(Errno(FI_ETOOSMALL)) }
+                memory::put_whole(raw.raw_key.cast(), raw.key_size, &start.key.0.to_le_bytes())?;
+                memory::put(raw.base_addr, start.offset)
             }
             // It is open from the start, and pins no page.
             FI_ENABLE | FI_REFRESH => Ok(()),

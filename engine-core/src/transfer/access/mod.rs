@@ -54,8 +54,9 @@ impl Verb {
         if self.fetches() { Counter::Read } else { Counter::Write }
     }
 
+    /// What its completion says that it was.
     #[inline(always)]
-    pub(super) fn direction(self) -> Direction {
+    pub fn direction(self) -> Direction {
         match self {
             Self::Read => Direction::Read,
             Self::Write => Direction::Write,

@@ -143,7 +143,7 @@ impl Client {
     /// Makes this the client that gets the notices, among its own outcomes, until it is dropped or another asks.
     ///
     /// Notices are the completions that belong to no client: peers' writes with data, and the ends of operations that
-    /// were started on the endpoint itself. While nobody reads them the thread keeps the newest `max_operations`.
+    /// were started on the endpoint itself. None is lost: once `max_operations` lie unread, peers' writes wait.
     pub fn take_notices(&mut self) -> Result<(), Error> {
         self.give_when_possible(Item::Short(ShortCommand::TakeNotices))
     }
