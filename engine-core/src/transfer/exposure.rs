@@ -1,6 +1,6 @@
 //! Opening an operation's buffer to a peer's device. The operation does not end until that has been undone.
 
-use super::operation::Operations;
+use super::operation_table::Operations;
 use crate::Buffer;
 use crate::link::{CopyWay, Ending, Link, Slot};
 use crate::memory::Index;

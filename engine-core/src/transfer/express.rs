@@ -5,83 +5,23 @@
 //! Each call here either does the whole job or changes nothing, and then the general path does it.
 
 use super::credit::Amount;
-use super::operation::{Operation, Report, Role, Stage};
 use super::receive::envelope_of;
 use super::send::{is_better_offered, message_head};
 use super::store::{Content, Stored};
+use super::success::Success;
 use super::{Inbound, SHORT, Transfers, Verb};
 use crate::inspect::Flow;
 use crate::link::{Link, Portion, Slot};
 use crate::matching::{Pattern, Posted};
 use crate::memory::{Fifo, Index, copy};
 use crate::peers::Status;
-use crate::{
-    Buffer, Completion, Count, Counter, Direction, Filter, INJECT_LIMIT, Label, Level, PeerId, Queue, Tag, Token,
-};
+use crate::{Buffer, Completion, Count, Counter, Direction, Filter, INJECT_LIMIT, Label, PeerId, Queue, Token};
 use flitwire_pkt::record::{Head, Kind};
 
 struct Receive<B> {
     buffer: B,
     token: Token,
     pattern: Pattern,
-}
-
-/// The completion of a short message, in as few words as it can be: the fast path's cost is mostly its stores.
-struct Success<B> {
-    buffer: B,
-    token: Token,
-    tag: u64,
-    peer: u64,
-    data: u64,
-    /// The length, above whether it has data, above the direction, above whether it is tagged.
-    summary: u64,
-}
-
-impl<B> Success<B> {
-    const TAGGED: u64 = 1;
-    const HAS_DATA: u64 = 1 << 4;
-    const LENGTH_SHIFT: u32 = 5;
-
-    #[inline(always)]
-    fn new(direction: Direction, peer: PeerId, label: Label, length: usize, buffer: B, token: Token) -> Self {
-        let (tag, tagged) = if let Label::Tagged(Tag(tag)) = label { (tag, Self::TAGGED) } else { (0, 0) };
-        let summary = (length as u64) << Self::LENGTH_SHIFT | (direction as u64) << 1 | tagged;
-        Self { buffer, token, tag, peer: peer.to_bits(), data: 0, summary }
-    }
-
-    #[inline(always)]
-    fn with_data_if(self, has_data: bool, data: u64) -> Self {
-        Self { data, summary: self.summary | if has_data { Self::HAS_DATA } else { 0 }, ..self }
-    }
-
-    #[inline(always)]
-    fn direction(&self) -> Direction {
-        use Direction::*;
-        match (self.summary >> 1) % 8 {
-            0 => Send,
-            1 => Receive,
-            2 => Read,
-            3 => Write,
-            _ => Atomic,
-        }
-    }
-
-    #[inline(always)]
-    fn into_completion(self) -> Completion<B> {
-        let direction = self.direction();
-        let Self { buffer, token, tag, peer, data, summary } = self;
-        Completion {
-            token,
-            buffer,
-            direction,
-            peer: PeerId::from_bits(peer),
-            label: if summary & Self::TAGGED == 0 { Label::Untagged } else { Label::Tagged(Tag(tag)) },
-            data: (summary & Self::HAS_DATA != 0).then_some(data),
-            length: (summary >> Self::LENGTH_SHIFT) as usize,
-            has_more: false,
-            result: Ok(()),
-        }
-    }
 }
 
 #[derive(Default)]
@@ -361,28 +301,5 @@ impl<B: Buffer> Transfers<'_, B> {
 
     pub(super) fn empty_express_receives(&mut self) {
         while self.shift_to_table().is_some() {}
-    }
-
-    /// Puts a receive in the table, in no list.
-    #[inline(always)]
-    pub(super) fn enter_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
-        let peer = pattern.source().map_or(PeerId::NONE, |slot| self.peers.id(slot));
-        self.operations.all.insert_with(|| Operation {
-            buffer,
-            token,
-            envelope: pattern.wanted,
-            mask: pattern.mask,
-            peer,
-            length: 0,
-            moved: 0,
-            direction: Direction::Receive,
-            stage: Stage::Posted,
-            level: Level::default(),
-            has_data: false,
-            is_exposed: false,
-            report: Report::Always,
-            counter: Counter::Receive,
-            role: Role::None,
-        })
     }
 }

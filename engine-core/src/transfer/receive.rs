@@ -1,14 +1,15 @@
 //! Receiving: posting a receive, and taking in messages that were sent at once.
 
 use super::credit::{Amount, FREE_BYTES};
-use super::operation::{Operation, Report, Stage};
+use super::operation::{Operation, Report, Role, Stage};
 use super::store::{Budget, Content, Stored};
 use super::{Inbound, Transfers};
 use crate::link::Slot;
 use crate::matching::{Envelope, Pattern};
 use crate::memory::Index;
 use crate::peers::Status;
-use crate::{Buffer, Cause, Error, Failure, Filter, Label, Mistake, ReceiveOptions, Refused, Tag, Token, layout};
+use crate::{Buffer, Cause, Counter, Direction, Error, Failure, Filter, Label, Level, Mistake, PeerId, ReceiveOptions};
+use crate::{Refused, Tag, Token, layout};
 use flitwire_pkt::record::Head;
 
 /// The envelope of a `MESSAGE` or an `OFFER`.
@@ -70,6 +71,29 @@ impl<B: Buffer> Transfers<'_, B> {
     pub(super) fn admit_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
         self.operations.room -= 1;
         self.enter_receive(pattern, buffer, token)
+    }
+
+    /// Puts a receive in the table, in no list.
+    #[inline(always)]
+    pub(super) fn enter_receive(&mut self, pattern: Pattern, buffer: B, token: Token) -> Index {
+        let peer = pattern.source().map_or(PeerId::NONE, |slot| self.peers.id(slot));
+        self.operations.all.insert_with(|| Operation {
+            buffer,
+            token,
+            envelope: pattern.wanted,
+            mask: pattern.mask,
+            peer,
+            length: 0,
+            moved: 0,
+            direction: Direction::Receive,
+            stage: Stage::Posted,
+            level: Level::default(),
+            has_data: false,
+            is_exposed: false,
+            report: Report::Always,
+            counter: Counter::Receive,
+            role: Role::None,
+        })
     }
 
     /// The completion data of a `MESSAGE` or an `OFFER`.

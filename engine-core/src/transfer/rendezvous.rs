@@ -5,7 +5,8 @@
 
 use super::credit::Amount;
 use super::gather::write_prefix;
-use super::operation::{Details, Operation, Stage};
+use super::operation::{Operation, Stage};
+use super::operation_table::Details;
 use super::receipt::head_at;
 use super::receive::envelope_of;
 use super::send::labelled;
