@@ -1,4 +1,4 @@
-//! Opening connections, and finding a listener's address from its place on the network.
+//! Opening connections.
 //!
 //! Nothing is kept for a caller until it has proved the secret. A `HELLO` may be a late copy from a connection that
 //! has ended, so only a `WELCOME`, which quotes this side's fresh id, opens one. A side answers each `HELLO` with a
@@ -10,12 +10,12 @@ use super::control::Control;
 use super::crowd::Tally;
 use super::receiver::{REACH, Receiver};
 use super::sender::Sender;
-use super::{Connections, Device, Group, Nanos, Spent};
+use super::{Connections, Group, Nanos, Spent};
 use crate::link::{Handler, Slot};
 use crate::{Cause, Route};
 use flitwire_pkt::frame::{self, ConnectionId, Header, Kind, Reason, Sequence};
-use flitwire_pkt::handshake::{Greeting, Introduction, Proposal, Terms};
-use flitwire_pkt::{Address, Locator, Secret};
+use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
+use flitwire_pkt::{Address, Locator};
 use zerocopy::{FromBytes, IntoBytes};
 
 const FIRST_PATIENCE: Nanos = 2_000_000;
@@ -27,19 +27,9 @@ pub fn more_patient(patience: Nanos) -> Nanos {
     (patience * 2).clamp(FIRST_PATIENCE, LONGEST_PATIENCE)
 }
 
-/// A question to a listener that is waiting for its answer.
-pub(super) struct Lookup {
-    locator: Locator,
-    secret: Secret,
-    nonce: u64,
-    repeat_at: Nanos,
-    patience: Nanos,
-    found: Option<Address>,
-}
-
 impl Connections<'_> {
     /// A number that nobody else can predict, and that has not been given before.
-    fn random(&mut self) -> u64 {
+    pub(super) fn random(&mut self) -> u64 {
         self.draws += 1;
         self.options.entropy.derive("random", &self.draws.to_le_bytes())
     }
@@ -207,57 +197,6 @@ impl Connections<'_> {
             ),
             receiver: Receiver::new(proposal.callsign().first_sequence),
         });
-        Some(())
-    }
-
-    /// The listener's address if it has answered. Otherwise asks, if it is time to.
-    pub(super) fn look_up(
-        &mut self,
-        device: &mut impl Device,
-        locator: &Locator,
-        secret: &Secret,
-        now: Nanos,
-    ) -> Option<Address> {
-        let known = self.lookup.take().filter(|lookup| lookup.locator == *locator && lookup.secret == *secret);
-        let mut lookup = known.unwrap_or_else(|| Lookup {
-            locator: *locator,
-            secret: *secret,
-            nonce: self.random(),
-            repeat_at: 0,
-            patience: 0,
-            found: None,
-        });
-        if let Some(address) = lookup.found {
-            // A listener on every interface cannot know by which of them it was reached.
-            return Some(Address { locator: Some(*locator), ..address });
-        }
-        if lookup.repeat_at <= now {
-            lookup.patience = more_patient(lookup.patience);
-            lookup.repeat_at = now + lookup.patience;
-            self.introduction(Kind::LOOKUP, locator, lookup.nonce, secret).send(device);
-        }
-        self.lookup = Some(lookup);
-        None
-    }
-
-    /// An asker's own secret stays out of its question: it does not yet know who will read it.
-    fn introduction(&self, kind: Kind, to: &Locator, nonce: u64, secret: &Secret) -> Control {
-        let introduction = Introduction::new(kind, nonce, &Address { secret: *secret, ..self.own }, secret);
-        Control::new(to, Header::new(kind, ConnectionId::NONE), introduction.as_bytes())
-    }
-
-    /// A `LOOKUP` or `FOUND` frame; `None` if it is not from a holder of the secret, or answers no question.
-    #[cold]
-    pub(super) fn on_introduction(&mut self, kind: Kind, from: &Locator, body: &[u8]) -> Option<()> {
-        let introduction = Introduction::read_from_bytes(body).ok()?;
-        let nonce = introduction.nonce.get();
-        if kind == Kind::LOOKUP {
-            introduction.sender(kind, &self.own.secret)?;
-            self.answer(self.introduction(Kind::FOUND, from, nonce, &self.own.secret));
-        } else {
-            let lookup = self.lookup.as_mut().filter(|lookup| lookup.nonce == nonce)?;
-            lookup.found = Some(introduction.sender(kind, &lookup.secret)?);
-        }
         Some(())
     }
 }
