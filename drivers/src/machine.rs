@@ -27,6 +27,11 @@ fn has(capability: CapabilitySet) -> bool {
     capabilities(None).is_ok_and(|sets| sets.effective.contains(capability))
 }
 
+/// How many descriptors this process may have open.
+pub(crate) fn descriptors() -> String {
+    getrlimit(Resource::Nofile).current.map_or("unlimited".into(), |most| most.to_string())
+}
+
 fn huge_pages() -> String {
     let reserved = setting("/proc/sys/vm/nr_hugepages").unwrap_or("none".into());
     match SharedRegion::create(2 << 20, Policy::Prefer) {

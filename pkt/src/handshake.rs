@@ -1,6 +1,6 @@
 //! What two endpoints exchange before any record: proof of the secret, and the terms that each side offers.
 
-use crate::frame::{Callsign, ConnectionId, Sequence};
+use crate::frame::{Callsign, ConnectionId, Kind, Sequence};
 use crate::{Address, Secret};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
@@ -152,16 +152,32 @@ pub struct Introduction {
 
 impl Introduction {
     /// Introduces `sender` to a holder of `secret`, in a frame of this `kind`.
-    pub fn new(kind: crate::frame::Kind, nonce: u64, sender: &Address, secret: &Secret) -> Self {
+    pub fn new(kind: Kind, nonce: u64, sender: &Address, secret: &Secret) -> Self {
         Self { nonce: nonce.into(), sender: Sealed::new(sender, secret, "introduction", &Self::context(kind, nonce)) }
     }
 
+    /// The body of a `LOOKUP`. The asker's own secret stays out of it: it does not yet know who will read it.
+    pub fn question(nonce: u64, asker: &Address, secret: &Secret) -> Self {
+        Self::new(Kind::LOOKUP, nonce, &Address { secret: *secret, ..*asker }, secret)
+    }
+
+    /// The body of the `FOUND` that answers this question; `None` if that is not from a holder of the secret.
+    pub fn answer(&self, listener: &Address) -> Option<Self> {
+        self.sender(Kind::LOOKUP, &listener.secret)?;
+        Some(Self::new(Kind::FOUND, self.nonce.get(), listener, &listener.secret))
+    }
+
+    /// Who sent this answer, if it is to the question with `nonce` and they know `secret`.
+    pub fn listener(&self, nonce: u64, secret: &Secret) -> Option<Address> {
+        (self.nonce.get() == nonce).then(|| self.sender(Kind::FOUND, secret))?
+    }
+
     /// Who sent it, if they know `secret`.
-    pub fn sender(&self, kind: crate::frame::Kind, secret: &Secret) -> Option<Address> {
+    pub fn sender(&self, kind: Kind, secret: &Secret) -> Option<Address> {
         self.sender.open(secret, "introduction", &Self::context(kind, self.nonce.get()))
     }
 
-    fn context(kind: crate::frame::Kind, nonce: u64) -> [u8; 16] {
+    fn context(kind: Kind, nonce: u64) -> [u8; 16] {
         transmute!([U64::new(kind.0.into()), U64::new(nonce)])
     }
 }

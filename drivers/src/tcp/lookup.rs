@@ -6,7 +6,7 @@ use super::socket;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::handshake::Introduction;
 use flitwire_pkt::record::Head;
-use flitwire_pkt::{Address, Locator, Secret, frame, stream};
+use flitwire_pkt::{Address, Locator, Secret, stream};
 use rustix::io::{Errno, Result};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -42,8 +42,7 @@ impl Tcp {
     fn start_lookup(&mut self, locator: &Locator, secret: &Secret) -> Lookup {
         let serial = self.next_serial();
         let nonce = self.entropy.derive("nonce", &serial.to_le_bytes());
-        // This side's own secret stays out of the question: it does not yet know who will read it.
-        let asker = Introduction::new(frame::Kind::LOOKUP, nonce, &Address { secret: *secret, ..self.own }, secret);
+        let asker = Introduction::question(nonce, &self.own, secret);
         let question = Opening::new(Head::new(stream::LOOKUP, 0, 0), asker.as_bytes());
         Lookup { inquiry: Inquiry::new(*locator, question), secret: *secret, nonce, wanted_at: 0 }
     }
@@ -52,18 +51,16 @@ impl Tcp {
         lookup.inquiry.dial(&self.listener, &self.watcher, now)?;
         lookup.inquiry.ask()?;
         let Some((answer, _)) = lookup.inquiry.answer()? else { return Ok(None) };
-        let found = answer.record().filter(|(head, _)| head.kind() == stream::FOUND).and_then(|(_, body)| {
-            let listener = Introduction::read_from_bytes(body).ok().filter(|it| it.nonce.get() == lookup.nonce)?;
-            listener.sender(frame::Kind::FOUND, &lookup.secret)
-        });
+        let found = answer
+            .record()
+            .filter(|(head, _)| head.kind() == stream::FOUND)
+            .and_then(|(_, body)| Introduction::read_from_bytes(body).ok()?.listener(lookup.nonce, &lookup.secret));
         found.map(Some).ok_or(Errno::PROTO)
     }
 
     /// The answer to the body of a `LOOKUP`; `None` if that is not from a holder of the secret.
     pub(super) fn introduce(&self, body: &[u8]) -> Option<Opening> {
-        let asker = Introduction::read_from_bytes(body).ok()?;
-        asker.sender(frame::Kind::LOOKUP, &self.own.secret)?;
-        let own = Introduction::new(frame::Kind::FOUND, asker.nonce.get(), &self.own, &self.own.secret);
+        let own = Introduction::read_from_bytes(body).ok()?.answer(&self.own)?;
         Some(Opening::new(Head::new(stream::FOUND, 0, 0), own.as_bytes()))
     }
 

@@ -1,9 +1,8 @@
 //! What this machine offers TCP endpoints.
 
 use super::socket;
-use crate::{Finding, interfaces};
+use crate::{Finding, interfaces, machine};
 use rustix::net::{self, sockopt};
-use rustix::process::{Resource, getrlimit};
 use std::net::SocketAddr;
 
 /// One finding for each interface that is up.
@@ -15,7 +14,7 @@ pub fn survey() -> Vec<Finding> {
 fn limits(address: SocketAddr) -> std::io::Result<Vec<(&'static str, String)>> {
     let file = socket::new_file(address)?;
     net::bind(&file, &address)?;
-    let descriptors = getrlimit(Resource::Nofile).current.map_or("unlimited".into(), |most| most.to_string());
+    let descriptors = machine::descriptors();
     let limits = [
         ("address", Some(address.ip().to_string())),
         ("congestion control", sockopt::tcp_congestion(&file).ok()),

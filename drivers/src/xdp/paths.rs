@@ -1,6 +1,6 @@
 //! The header for each peer, kept in step with the kernel's routes and neighbours.
 //!
-//! A frame that its peer's header does not admit is sent to through the kernel's socket. That is also what has
+//! A frame that its peer's header does not admit is sent through the kernel's socket. That is also what has
 //! the kernel find a next hop.
 
 use super::framing::Header;

@@ -42,30 +42,26 @@ impl Connections<'_> {
         if lookup.repeat_at <= now {
             lookup.patience = more_patient(lookup.patience);
             lookup.repeat_at = now + lookup.patience;
-            self.introduction(Kind::LOOKUP, locator, lookup.nonce, secret).send(device);
+            carrying(Kind::LOOKUP, locator, Introduction::question(lookup.nonce, &self.own, secret)).send(device);
         }
         self.lookup = Some(lookup);
         None
-    }
-
-    /// An asker's own secret stays out of its question: it does not yet know who will read it.
-    fn introduction(&self, kind: Kind, to: &Locator, nonce: u64, secret: &Secret) -> Control {
-        let introduction = Introduction::new(kind, nonce, &Address { secret: *secret, ..self.own }, secret);
-        Control::new(to, Header::new(kind, ConnectionId::NONE), introduction.as_bytes())
     }
 
     /// A `LOOKUP` or `FOUND` frame; `None` if it is not from a holder of the secret, or answers no question.
     #[cold]
     pub(super) fn on_introduction(&mut self, kind: Kind, from: &Locator, body: &[u8]) -> Option<()> {
         let introduction = Introduction::read_from_bytes(body).ok()?;
-        let nonce = introduction.nonce.get();
         if kind == Kind::LOOKUP {
-            introduction.sender(kind, &self.own.secret)?;
-            self.answer(self.introduction(Kind::FOUND, from, nonce, &self.own.secret));
+            self.answer(carrying(Kind::FOUND, from, introduction.answer(&self.own)?));
         } else {
-            let lookup = self.lookup.as_mut().filter(|lookup| lookup.nonce == nonce)?;
-            lookup.found = Some(introduction.sender(kind, &lookup.secret)?);
+            let lookup = self.lookup.as_mut()?;
+            lookup.found = Some(introduction.listener(lookup.nonce, &lookup.secret)?);
         }
         Some(())
     }
+}
+
+fn carrying(kind: Kind, to: &Locator, introduction: Introduction) -> Control {
+    Control::new(to, Header::new(kind, ConnectionId::NONE), introduction.as_bytes())
 }
