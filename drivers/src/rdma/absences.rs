@@ -1,12 +1,12 @@
 //! Tells a queue pair that has gone from one that is absent for a moment. Its device says the same of both.
 
-use flitwire_core::network::Nanos;
+use flitwire_core::network::{LONGEST_PAUSE, Nanos};
 use flitwire_pkt::Locator;
 
 /// How long a queue pair has to be absent.
 const GRACE: Nanos = 100_000_000;
-/// The core asks a silent peer at least once a second, so reports that are further apart are about two absences.
-const MEMORY: Nanos = 3_000_000_000;
+/// Reports that are further apart than the core's questions are about two absences.
+const MEMORY: Nanos = LONGEST_PAUSE + 1_000_000_000;
 /// Any more have to wait their turn.
 const MOST: usize = 64;
 
@@ -37,5 +37,12 @@ mod tests {
         let (mut absences, place) = (Absences::new(), Locator::default());
         let times = [0, GRACE - 1, MEMORY, MEMORY + GRACE];
         assert_eq!(times.map(|now| absences.confirm(place, now)), [false, false, false, true]);
+    }
+
+    #[test]
+    fn the_rarest_questions_confirm_one() {
+        let (mut absences, place) = (Absences::new(), Locator::default());
+        let times = [0, LONGEST_PAUSE + flitwire_core::network::CHECK_EVERY];
+        assert_eq!(times.map(|now| absences.confirm(place, now)), [false, true]);
     }
 }

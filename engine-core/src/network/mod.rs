@@ -28,6 +28,7 @@ pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Bounce, Capabilities, Clock, Delivery, Device, Nanos};
 pub use handshake::more_patient;
 pub use replays::{Group, Spent};
+pub use restraint::LONGEST_PAUSE;
 pub use silence::UNREACHABLE_FOR;
 
 use crate::link::{Activity, Handler, Slot, Statistics};

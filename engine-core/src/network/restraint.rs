@@ -11,8 +11,9 @@ use crate::link::Slot;
 const MOST_HURRIED: usize = 16;
 /// So many of those that have long been silent are asked in each [`CHECK_EVERY`].
 const REMINDERS: u32 = 32;
-/// But each is asked this often, and this many times before `peer_timeout` gives it up.
-const LONGEST_PAUSE: Nanos = 4_000_000_000;
+/// A silent peer is asked at least this often, however many there are.
+pub const LONGEST_PAUSE: Nanos = 4_000_000_000;
+/// And this many times before `peer_timeout` gives it up.
 const FEWEST_CHANCES: u64 = 8;
 
 /// The repeats and pings that have gone to a peer since it was last heard.

@@ -18,7 +18,7 @@ const ON_RECEIVES: u64 = FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURC
 /// Every bit that works on this type of endpoint with these devices.
 pub fn supported(kind: fi_ep_type, settings: &Settings) -> u64 {
     let accesses = if kind == FI_EP_RDM { ACCESSES | ACCESS_WAYS | FI_RMA_EVENT } else { 0 };
-    // Two AF_XDP sockets on one host cannot reach each other.
+    // Peers on one host would each need a queue of the interface, and would still meet only by xdp's slow path.
     let local = if settings.local == Local::Off && settings.remote == Remote::Xdp { 0 } else { FI_LOCAL_COMM };
     let remote = if settings.remote == Remote::Off { 0 } else { FI_REMOTE_COMM };
     MESSAGES | MESSAGE_WAYS | ON_RECEIVES | FI_NAMED_RX_CTX | accesses | local | remote
