@@ -58,6 +58,8 @@ impl Channel {
     pub fn pull(&mut self, regions: &Regions, pull: Pull, target: &mut [u8]) -> Pulled {
         let shared = match self.shared.take() {
             Some(shared) => shared,
+            // Its buffer may hold something else by now.
+            None if self.has_peer_left() => return Pulled::Unavailable,
             None => {
                 let length = target.len().min(PIECE);
                 let front = self.ask_for_help(regions, pull, &mut target[..length]).unwrap_or(length);

@@ -87,6 +87,28 @@ fn a_message_that_its_sender_left_unfinished_fails_its_receive_in_its_turn() {
 }
 
 #[test]
+fn nothing_is_read_from_a_sender_that_has_closed() {
+    // The receiver may learn of the close first, at a tick.
+    for _ in 0..10 {
+        let (mut sender, mut receiver) = (shm().linger(Duration::ZERO).open().unwrap(), shm().open().unwrap());
+        let peer = sender.insert(&receiver.address()).unwrap();
+        pass(&mut sender, peer, &mut receiver, 8);
+        // The receiver maps this, so it could still be read after the close.
+        let mut message = Memory::Engine.buffer(&mut sender, MIB);
+        message.fill(1);
+        sender.send(peer, Tag(1), message, Token(0)).unwrap();
+        until(|| {
+            receiver.progress();
+            receiver.peek(Filter::any_tag()).unwrap().is_some()
+        });
+        drop(sender);
+        receiver.receive(Filter::any_tag(), Buffer::zeroed(MIB), Token(0)).unwrap();
+        let failed = next_receive(&mut receiver, &mut []);
+        assert!(failed.result.is_err() && failed.buffer.iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
 fn close_reports_a_message_that_nobody_took() {
     let mut pair = Pair::new(Way::shm());
     pair.send(Tag(0), MIB, 0);
