@@ -1,6 +1,6 @@
 //! What an endpoint needs of a network device beyond moving frames, and the box that lets it choose one at run time.
 
-use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos};
+use flitwire_core::network::{Bounce, Capabilities, Copier, Device, Nanos, ZeroCopy};
 use flitwire_hugepages::Pages;
 use flitwire_pkt::{Locator, Medium};
 use std::io;
@@ -114,6 +114,10 @@ impl Device for AnyDriver {
 
     fn copier(&mut self) -> Option<&mut dyn Copier> {
         self.0.copier()
+    }
+
+    fn zero_copy(&mut self) -> Option<&mut dyn ZeroCopy> {
+        self.0.zero_copy()
     }
 
     fn arm(&mut self) -> Duration {

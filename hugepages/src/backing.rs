@@ -19,6 +19,16 @@ pub(crate) fn best_pages<T>(
     policy: Policy,
     allocate: impl Fn(Pages, usize) -> io::Result<T>,
 ) -> io::Result<T> {
+    best_of([host::hugetlb_pages(), host::transparent_pages()].into_iter().flatten(), len, policy, allocate)
+}
+
+/// The same, with only these kinds of `huge` page.
+pub(crate) fn best_of<T>(
+    huge: impl IntoIterator<Item = Pages>,
+    len: usize,
+    policy: Policy,
+    allocate: impl Fn(Pages, usize) -> io::Result<T>,
+) -> io::Result<T> {
     host::check_region_len(len)?;
     let attempt = |pages: Pages| allocate(pages, len.next_multiple_of(pages.size()));
     let worth_trying = |pages: &Pages| match policy {
@@ -28,7 +38,7 @@ pub(crate) fn best_pages<T>(
     };
 
     let mut failures = String::new();
-    for pages in [host::hugetlb_pages(), host::transparent_pages()].into_iter().flatten().filter(worth_trying) {
+    for pages in huge.into_iter().filter(worth_trying) {
         match attempt(pages) {
             Ok(region) => return Ok(region),
             Err(error) => failures += &format!("; {pages}: {error}"),

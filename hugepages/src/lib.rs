@@ -3,6 +3,7 @@
 //! | type | visible to | memory is taken |
 //! |---|---|---|
 //! | [`PrivateRegion`] | this process | at once |
+//! | [`SendableRegion`] | this process, and the sockets that it is sent on | at once |
 //! | [`SharedRegion`] | any process that is given its descriptor | at once |
 //! | [`MappedRegion`] | the same, from the receiving side | by its creator |
 //! | [`SparseRegion`] | this process, and any that opens its file | by whoever needs it |
@@ -30,6 +31,7 @@ mod pages;
 mod policy;
 mod private;
 mod reservation;
+mod sendable;
 mod shared;
 mod sparse;
 mod transparent;
@@ -39,5 +41,6 @@ pub use pages::Pages;
 pub use policy::{ParsePolicyError, Policy};
 pub use private::PrivateRegion;
 pub use reservation::Reservation;
+pub use sendable::SendableRegion;
 pub use shared::SharedRegion;
 pub use sparse::SparseRegion;

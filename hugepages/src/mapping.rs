@@ -4,10 +4,11 @@
 
 use std::alloc::Layout;
 use std::ffi::{c_int, c_void};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 use std::{io, slice};
 
+use rustix::fs::MemfdFlags;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -152,13 +153,20 @@ impl PrivateMapping {
         Mapping::own(start, len, Some(layout)).map(Self)
     }
 
+    /// The file that comes with it must only be read.
+    pub(crate) fn of_new_file(len: usize, alignment: usize) -> io::Result<(Self, OwnedFd)> {
+        let file = crate::shared::sealed_file("flitwire-sendable", MemfdFlags::empty(), len)?;
+        let mapping = Mapping::shared(file.as_fd(), len, alignment)?;
+        Ok((Self(mapping), file))
+    }
+
     pub(crate) fn mapping(&self) -> &Mapping {
         &self.0
     }
 
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        // SAFETY: both constructors make a fresh anonymous mapping, which the kernel zeroes; writing needs `&mut self`.
+        // SAFETY: each constructor maps fresh memory, which the kernel zeroes; writing needs `&mut self`.
         unsafe { slice::from_raw_parts(self.0.start.as_ptr(), self.0.len) }
     }
 

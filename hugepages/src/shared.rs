@@ -21,6 +21,18 @@ pub(crate) fn sealed_file(name: &str, flags: MemfdFlags, len: usize) -> io::Resu
     Ok(file)
 }
 
+/// Takes all the memory for a new file and its mapping.
+pub(crate) fn back_file(file: BorrowedFd<'_>, mapping: &Mapping, pages: Pages) -> io::Result<()> {
+    backing::back(mapping, pages)?;
+    // This takes the memory on kernels too old to populate a mapping. It comes last because it picks page sizes
+    // without regard to the mapping's advice.
+    for offset in (0..mapping.len()).step_by(ALLOCATION_STEP) {
+        let step = ALLOCATION_STEP.min(mapping.len() - offset) as u64;
+        rustix::io::retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), offset as u64, step))?;
+    }
+    Ok(())
+}
+
 /// A zeroed `memfd` of fixed size, mapped into this process.
 ///
 /// Send [`fd`](Self::fd) over a Unix socket and open it there as a [`MappedRegion`](crate::MappedRegion). The memory
@@ -49,13 +61,7 @@ impl SharedRegion {
         let flags = if matches!(pages, Pages::Hugetlb(_)) { MemfdFlags::HUGETLB } else { MemfdFlags::empty() };
         let file = sealed_file("flitwire", flags, len)?;
         let mapping = Mapping::shared(file.as_fd(), len, pages.size())?;
-        backing::back(&mapping, pages)?;
-        // This takes the memory on kernels too old to populate a mapping. It comes last because it picks page sizes
-        // without regard to the mapping's advice.
-        for offset in (0..len).step_by(ALLOCATION_STEP) {
-            let step = ALLOCATION_STEP.min(len - offset) as u64;
-            rustix::io::retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), offset as u64, step))?;
-        }
+        back_file(file.as_fd(), &mapping, pages)?;
         Ok(Self { file, mapping, pages })
     }
 

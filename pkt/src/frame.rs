@@ -244,14 +244,20 @@ impl Header {
     /// If `frame` is shorter than a header or longer than [`LONGEST_FRAME`](Self::LONGEST_FRAME).
     #[inline]
     pub fn write(&self, frame: &mut [u8]) {
-        assert!(frame.len() <= Self::LONGEST_FRAME);
+        self.write_for(frame, frame.len());
+    }
+
+    /// The same, at the `start` of a frame of this `length`.
+    #[inline]
+    pub fn write_for(&self, start: &mut [u8], length: usize) {
+        assert!(length <= Self::LONGEST_FRAME);
         let mut control = Control(0);
         control.set_kind(self.kind.0);
         control.set_wants_ack(self.wants_ack);
-        control.set_length(frame.len() as u16);
+        control.set_length(length as u16);
         control.set_connection(self.connection.0);
         let (sequence, acknowledged) = (self.sequence.0.into(), self.acknowledged.0.into());
-        frame[..Self::SIZE].copy_from_slice(Wire { control: control.0.into(), sequence, acknowledged }.as_bytes());
+        start[..Self::SIZE].copy_from_slice(Wire { control: control.0.into(), sequence, acknowledged }.as_bytes());
     }
 
     /// Splits the first frame off `bytes`, giving its header, its body and the rest; `None` if it is cut short.

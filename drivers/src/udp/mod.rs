@@ -5,6 +5,7 @@ mod route;
 mod segmented;
 mod sockets;
 mod survey;
+mod zero_copy;
 
 pub use route::source_for;
 pub(crate) use route::{path_to, payload_within};
@@ -13,8 +14,8 @@ pub use survey::survey;
 use crate::{Driver, Signals};
 use bounces::Bounced;
 use flitwire_core::link::NAP;
-use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos};
-use flitwire_hugepages::{Pages, Policy, PrivateRegion};
+use flitwire_core::network::{Bounce, Capabilities, Delivery, Device, Nanos, ZeroCopy};
+use flitwire_hugepages::{Pages, Policy, PrivateRegion, SendableRegion};
 use flitwire_pkt::{Locator, frame};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, sockopt};
@@ -48,6 +49,10 @@ pub struct Udp {
     offload: Offload,
     receive_window: usize,
     packet: PrivateRegion,
+    pages: Policy,
+    has_zero_copy: bool,
+    /// What is sent from without a copy.
+    trains: Option<SendableRegion>,
     /// The last poll found something, so the next looks for more than one packet.
     is_streaming: bool,
     /// A call has failed, which is how the kernel says that it has queued an error.
@@ -66,6 +71,9 @@ impl Udp {
             // The kernel charges a datagram for its whole allocation, which is about twice its payload.
             receive_window: sockopt::socket_recv_buffer_size(&sockets.main.socket)? / 2,
             packet: PrivateRegion::new(LARGEST_PACKET, pages)?,
+            pages,
+            has_zero_copy: zero_copy::is_supported(),
+            trains: None,
             is_streaming: false,
             has_errors: false,
             bounced: Bounced::default(),
@@ -181,6 +189,10 @@ impl Device for Udp {
                 socket.is_emptied = false;
             }
         }
+    }
+
+    fn zero_copy(&mut self) -> Option<&mut dyn ZeroCopy> {
+        self.has_zero_copy.then_some(self)
     }
 
     fn arm(&mut self) -> Duration {

@@ -8,7 +8,10 @@ use crate::Signals;
 use crate::unshared::Unshared;
 use flitwire_core::network::Nanos;
 use flitwire_pkt::Locator;
-use nix::sys::socket::{setsockopt, sockopt::UdpGroSegment};
+use nix::sys::socket::{
+    setsockopt,
+    sockopt::{UdpGroSegment, UdpGsoSegment},
+};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
@@ -28,6 +31,8 @@ pub(super) struct Socket {
     pub read_at: Nanos,
     /// A read has found it empty since its errors were last read.
     pub is_emptied: bool,
+    /// It cuts all that it sends to this length, unless that is zero.
+    stride: u16,
 }
 
 impl Socket {
@@ -36,7 +41,16 @@ impl Socket {
         super::bounces::enable(&socket)?;
         sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER)?;
         sockopt::set_socket_send_buffer_size(&socket, SOCKET_BUFFER)?;
-        Ok(Self { socket: Unshared::new(socket), heard_at: 0, read_at: 0, is_emptied: false })
+        Ok(Self { socket: Unshared::new(socket), heard_at: 0, read_at: 0, is_emptied: false, stride: 0 })
+    }
+
+    #[inline]
+    fn cutting_to(&mut self, stride: u16) -> Option<&UdpSocket> {
+        if self.stride != stride {
+            setsockopt(&*self.socket, UdpGsoSegment, &stride.into()).ok()?;
+            self.stride = stride;
+        }
+        Some(&self.socket)
     }
 
     fn merge_trains(&self, offload: Offload) {
@@ -82,10 +96,20 @@ impl Sockets {
         if self.streak.1 == STREAK && self.second_is_allowed && self.favourite != Some(*to) {
             self.favourite = self.connect_second((*to).into()).ok().map(|()| *to);
         }
-        match &self.second {
-            Some(second) if self.favourite == Some(*to) => (&second.socket, None),
-            _ => (&self.main.socket, Some((*to).into())),
+        match self.second.as_mut().filter(|_| self.favourite == Some(*to)).and_then(|second| second.cutting_to(0)) {
+            Some(second) => (second, None),
+            None => (&self.main.socket, Some((*to).into())),
         }
+    }
+
+    pub fn is_favourite(&self, to: &Locator) -> bool {
+        self.favourite == Some(*to)
+    }
+
+    /// The socket for a call that can name neither the peer nor the `stride`, if there is one.
+    pub fn for_pages(&mut self, to: &Locator, stride: u16) -> Option<&UdpSocket> {
+        self.streak = (*to, 0);
+        self.second.as_mut().filter(|_| self.favourite == Some(*to))?.cutting_to(stride)
     }
 
     #[cold]

@@ -9,6 +9,7 @@ pub use crate::memory::copy;
 pub use crate::memory::prefetch::{LIKELY_COLD, warm};
 pub use crate::window::{Gate, Window};
 pub use copies::{CopyWay, Ending, Pull, PullTarget, Pulled};
+pub(crate) use records::write_head;
 pub use records::{Fill, Portion, UNCUT, fill_record, write_record};
 pub use statistics::Statistics;
 

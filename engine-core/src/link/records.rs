@@ -25,8 +25,9 @@ pub fn write_record(place: &mut [u8], head: Head, body: &[u8]) -> usize {
     Head::SIZE + body.len()
 }
 
+/// Writes the head of a record whose body has this `length`.
 #[inline(always)]
-fn write_head(place: &mut [u8], head: Head, length: usize) {
+pub(crate) fn write_head(place: &mut [u8], head: Head, length: usize) {
     let words = head.to_words(length as u16);
     place[..8].copy_from_slice(&words[0].to_le_bytes());
     place[8..Head::SIZE].copy_from_slice(&words[1].to_le_bytes());

@@ -9,6 +9,7 @@ mod list;
 pub(crate) mod page_copy;
 pub(crate) mod prefetch;
 mod slab;
+pub(crate) mod streaming;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -25,7 +25,7 @@ pub(crate) fn line_for_writing<T>(_place: *const T) {
 }
 
 #[inline(always)]
-fn line(_place: *const u8) {
+pub(super) fn line(_place: *const u8) {
     // SAFETY: a prefetch changes no memory and cannot fault.
     #[cfg(target_arch = "x86_64")]
     unsafe {

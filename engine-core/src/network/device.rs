@@ -1,6 +1,6 @@
 //! What the network layer needs from a device, and from a clock.
 
-use super::Copier;
+use super::{Copier, ZeroCopy};
 use core::time::Duration;
 use flitwire_pkt::Locator;
 
@@ -72,6 +72,11 @@ pub trait Device {
 
     /// Its way of copying to and from a peer's memory, if it has one.
     fn copier(&mut self) -> Option<&mut dyn Copier> {
+        None
+    }
+
+    /// Its way of sending long trains without a copy, if it has one.
+    fn zero_copy(&mut self) -> Option<&mut dyn ZeroCopy> {
         None
     }
 

@@ -2,6 +2,7 @@
 
 use super::connection::{Connection, Phase};
 use super::copies::Lane;
+use super::frame_blocks::BLOCK;
 use super::outbox::FramePool;
 use super::sender::{Sender, Wire};
 use super::{BUSY_FOR, Clock, Connections, Device, EAGER_LIMIT, HEAD_START, Nanos, Network};
@@ -21,7 +22,28 @@ const FAREWELLS: usize = 3;
 impl<D: Device, C: Clock> Network<'_, D, C> {
     #[inline(never)]
     fn write_anyhow(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
+        if body.len() > BLOCK
+            && portion == Portion::Prefix
+            && let Some(taken) = self.lend(peer, head, body)
+        {
+            return Some(taken);
+        }
         self.write_by(peer, |sender, frames, _| sender.write(frames, head, body, portion))
+    }
+
+    #[inline(never)]
+    fn lend(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
+        let Connections { table, frames, .. } = &mut self.connections;
+        let Connection { phase: Phase::Open(open), locator, .. } = table.get_mut(peer.index())?.as_mut()? else {
+            return None;
+        };
+        let (header, now) = (open.header(Kind::RECORDS), self.clock.now());
+        let taken =
+            open.sender.lend(frames, Wire { device: &mut self.device, to: locator, header, now }, peer, head, body)?;
+        open.receiver.on_ack_carried();
+        self.connections.watch(peer, 0);
+        self.activity = Activity::Busy;
+        Some(taken)
     }
 
     /// Has `write` add to an open connection's frames, and sees that they are sent.

@@ -13,6 +13,7 @@ mod handshake;
 mod inbound;
 mod inspect;
 mod link;
+mod loans;
 mod lookup;
 mod outbox;
 mod path;
@@ -24,6 +25,7 @@ mod round_trip;
 mod sender;
 mod silence;
 mod timers;
+mod zero_copy;
 
 pub use copier::{Copier, CopyError, CopyId};
 pub use device::{Bounce, Capabilities, Clock, Delivery, Device, Nanos};
@@ -31,6 +33,7 @@ pub use handshake::more_patient;
 pub use replays::{Group, Spent};
 pub use restraint::LONGEST_PAUSE;
 pub use silence::UNREACHABLE_FOR;
+pub use zero_copy::{ZERO_COPY_MEMORY, ZeroCopy};
 
 use crate::link::{Activity, Handler, Slot, Statistics};
 use crate::memory::{Arena, FixedVec, WorkList};
@@ -186,6 +189,7 @@ impl<'m> Connections<'m> {
             Phase::Greeting { welcomed, .. } => welcomed?,
             Phase::Open(mut open) => {
                 while open.sender.outbox.pop(&mut self.frames).is_some() {}
+                self.frames.loans.forget(slot);
                 open.receiver.clear(&mut self.holding);
                 open.peer
             }

@@ -5,6 +5,7 @@
 
 use super::Nanos;
 use super::frame_blocks::{BLOCK, FrameBlocks};
+use super::loans::{Loans, Shape};
 use crate::link::{Fill, Portion, UNCUT, fill_record, write_record};
 use crate::memory::{Arena, Index, List, Slab, copy, prefetch};
 use core::ops::RangeInclusive;
@@ -59,6 +60,7 @@ impl Frame {
 pub(super) struct FramePool<'m> {
     pub frames: Slab<'m, Frame>,
     pub blocks: FrameBlocks<'m>,
+    pub loans: Loans,
     frames_in_use: usize,
     shared_blocks: usize,
 }
@@ -72,6 +74,7 @@ impl<'m> FramePool<'m> {
         Self {
             frames: Slab::new(arena, shared_blocks * Self::FRAMES_PER_BLOCK + (peers + 1) * FRAMES_PER_WHOLE),
             blocks: FrameBlocks::new(arena, shared_blocks + peers + 1),
+            loans: Loans::default(),
             frames_in_use: 0,
             shared_blocks,
         }
@@ -84,6 +87,11 @@ impl<'m> FramePool<'m> {
     #[inline]
     pub fn has_spare(&self) -> bool {
         self.blocks.numbers.in_use() < self.shared_blocks && self.spare_frames() > 0
+    }
+
+    #[inline]
+    pub fn has_spare_train(&self, frames: usize) -> bool {
+        self.has_spare() && self.spare_frames() >= frames
     }
 
     #[inline]
@@ -240,6 +248,25 @@ impl Outbox {
         Some(())
     }
 
+    /// Adds the frames of a train that has been lent, and whose first is of this `kind`. Unless they have been sent, they
+    /// are due as repeats are.
+    pub fn push_lent(
+        &mut self,
+        pool: &mut FramePool,
+        (kind, head): (frame::Kind, Head),
+        shape: Shape,
+        sent_at: Option<Nanos>,
+    ) {
+        self.note(head);
+        let (block, continues, length) = (pool.blocks.numbers.take(), self.last_record, shape.stride as u16);
+        let (fate, sent_at) = sent_at.map_or((Fate::Due, 0), |now| (Fate::InFlight, now));
+        for number in 0..shape.count as u16 {
+            let (sequence, kind) = (self.next, if number == 0 { kind } else { frame::Kind::MORE });
+            let start = number * length;
+            self.push(pool, Frame { sequence, kind, fate, transmissions: 1, continues, sent_at, block, start, length });
+        }
+    }
+
     /// The frame that can still be added to.
     #[inline]
     fn open_frame(&self) -> Option<Index> {
@@ -387,7 +414,7 @@ impl Outbox {
         use record::Kind;
         const REPLIES: [Kind; 6] = [Kind::CREDIT, Kind::RECEIPT, Kind::ACCEPT, Kind::DONE, Kind::FETCHED, Kind::ANSWER];
         pool.frames.iter(&self.frames).map(|index| &pool.frames[index]).any(|frame| {
-            if frame.kind == frame::Kind::MORE {
+            if frame.kind == frame::Kind::MORE || pool.loans.holds(frame.block) {
                 return !REPLIES.contains(&frame.continues);
             }
             let mut records = &frame.bytes(&mut pool.blocks)[Header::SIZE..];
@@ -410,6 +437,7 @@ impl Outbox {
         pool.frames_in_use -= 1;
         if self.frames.first().is_none_or(|next| pool.frames[next].block != frame.block) {
             pool.blocks.numbers.release(frame.block);
+            pool.loans.on_release(frame.block);
         }
         self.oldest = self.oldest.plus(1);
         Some(frame)

@@ -2,8 +2,9 @@
 
 use super::Faults;
 use super::copier::Copies;
+use super::zero_copy::{Source, TrainMemory};
 use fastrand::Rng;
-use flitwire_core::network::{Capabilities, Clock, Copier, Delivery, Device, Nanos};
+use flitwire_core::network::{Capabilities, Clock, Copier, Delivery, Device, Nanos, ZeroCopy};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::Header;
 use std::cell::RefCell;
@@ -57,11 +58,17 @@ pub struct Fabric {
     pub cuts: Vec<(usize, usize)>,
     /// The one slow link, if there is one.
     pub bottleneck: Option<Bottleneck>,
+    /// How many trains have gone without a copy.
+    pub lent_trains: u64,
+    /// How many of their frames had become others by the time they arrived.
+    pub stale_frames: u64,
+    /// How often a device has made memory for them.
+    pub train_memories: u64,
     pub(super) now: Nanos,
     /// When a frame last entered or left.
     pub(super) last_event_at: Nanos,
     /// By place, then by time of arrival and order of sending.
-    pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), Datagram>>,
+    pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), (Datagram, Option<Source>)>>,
     /// How many trains devices have been offered.
     pub(super) transmits: u64,
     carried: u64,
@@ -77,6 +84,9 @@ impl Fabric {
             faults: Faults::NONE,
             cuts: Vec::new(),
             bottleneck: None,
+            lent_trains: 0,
+            stale_frames: 0,
+            train_memories: 0,
             now: 0,
             last_event_at: 0,
             inboxes: Vec::new(),
@@ -90,9 +100,13 @@ impl Fabric {
 
     /// Has a datagram arrive after `delay`, whatever the faults are.
     pub fn deliver(&mut self, datagram: Datagram, delay: Nanos) {
+        self.deliver_from(datagram, None, delay);
+    }
+
+    fn deliver_from(&mut self, datagram: Datagram, source: Option<Source>, delay: Nanos) {
         self.carried += 1;
         if let Some(inbox) = self.inboxes.get_mut(datagram.to) {
-            inbox.insert((self.now + delay, self.carried), datagram);
+            inbox.insert((self.now + delay, self.carried), (datagram, source));
         }
     }
 
@@ -119,36 +133,67 @@ impl Fabric {
         to: &Locator,
         train: &[u8],
         stride: usize,
-        mut gate: impl FnMut(&mut Datagram) -> bool,
+        gate: impl FnMut(&mut Datagram) -> bool,
     ) -> usize {
         self.transmits += 1;
         let offered = train.len().div_ceil(stride);
         let taken = if self.random.f64() < self.faults.refusal { self.random.usize(..offered) } else { offered };
-        for frame in train.chunks(stride).take(taken) {
+        self.carry_train(from, to, (&train[..train.len().min(taken * stride)], stride), None, gate);
+        taken
+    }
+
+    /// The same for [`ZeroCopy::transmit_from`].
+    pub(super) fn transmit_from(
+        &mut self,
+        from: usize,
+        to: &Locator,
+        train: (&[u8], usize),
+        source: &Source,
+        gate: impl FnMut(&mut Datagram) -> bool,
+    ) -> bool {
+        self.transmits += 1;
+        let is_taken = self.random.f64() >= self.faults.refusal;
+        if is_taken {
+            self.lent_trains += 1;
+            self.carry_train(from, to, train, Some(source), gate);
+        }
+        is_taken
+    }
+
+    fn carry_train(
+        &mut self,
+        from: usize,
+        to: &Locator,
+        (train, stride): (&[u8], usize),
+        source: Option<&Source>,
+        mut gate: impl FnMut(&mut Datagram) -> bool,
+    ) {
+        for (number, frame) in train.chunks(stride).enumerate() {
             assert!(Header::split(frame).is_some_and(|(.., rest)| rest.is_empty()), "a frame is not one stride long");
             let mut datagram = Datagram { from, to: SocketAddr::from(*to).port().into(), bytes: frame.to_vec() };
             self.last_event_at = self.now;
             if gate(&mut datagram) {
-                self.carry(datagram);
+                let source = source.filter(|_| datagram.bytes == frame).map(|source| source.plus(number * stride));
+                self.carry(datagram, source);
             }
         }
-        taken
     }
 
-    fn carry(&mut self, mut datagram: Datagram) {
+    fn carry(&mut self, mut datagram: Datagram, mut source: Option<Source>) {
         if self.cuts.contains(&(datagram.from, datagram.to)) || self.loses() {
             return;
         }
         let Some(queued) = self.queue(&datagram) else { return };
         if self.random.f64() < self.faults.duplication {
-            let transit = self.faults.transit(&mut self.random);
-            self.deliver(datagram.clone(), queued + transit);
+            let transit = self.faults.transit(&mut self.random) + self.random.u64(..=self.faults.duplicate_lag);
+            source.iter_mut().for_each(|source| source.is_duplicated = true);
+            self.deliver_from(datagram.clone(), source.clone(), queued + transit);
         }
         if self.faults.truncation > 0.0 && self.random.f64() < self.faults.truncation {
             datagram.bytes.truncate(self.random.usize(..datagram.bytes.len()));
         }
         let transit = self.faults.transit(&mut self.random);
-        self.deliver(datagram, queued + transit);
+        self.deliver_from(datagram, source, queued + transit);
     }
 
     fn loses(&mut self) -> bool {
@@ -170,15 +215,20 @@ impl Fabric {
     /// Takes the next frame that has arrived at `place`, with any that are merged with it.
     pub fn next_packet(&mut self, place: usize) -> Option<Datagram> {
         let (now, inbox) = (self.now, &mut self.inboxes[place]);
-        let mut packet = inbox.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        let mut read = |(mut datagram, source): (Datagram, Option<Source>)| {
+            self.stale_frames += u64::from(source.is_some_and(|source| source.read_into(&mut datagram)));
+            datagram
+        };
+        let mut packet = read(inbox.first_entry().filter(|first| first.key().0 <= now)?.remove());
         let mut last_start = 0;
         // As in the kernel, nothing is merged behind a frame that was cut short.
-        while let Some(next) = inbox.first_entry().filter(|next| next.key().0 <= now && next.get().from == packet.from)
+        while let Some(next) =
+            inbox.first_entry().filter(|next| next.key().0 <= now && next.get().0.from == packet.from)
             && self.random.f64() < self.faults.merging
             && Header::split(&packet.bytes[last_start..]).is_some()
         {
             last_start = packet.bytes.len();
-            packet.bytes.extend(next.remove().bytes);
+            packet.bytes.extend(read(next.remove()).bytes);
         }
         self.last_event_at = now;
         Some(packet)
@@ -198,12 +248,20 @@ pub struct Hardware {
     pub bounces: bool,
     /// The most bytes that it reads or writes in a peer's memory at once; zero if it cannot.
     pub longest_copy: usize,
+    /// Its [patience](ZeroCopy::patience), if it can send without a copy.
+    pub zero_copy_after: Option<u32>,
 }
 
 impl Hardware {
     /// A UDP socket on Ethernet.
-    pub const USUAL: Self =
-        Self { delivery: Delivery::Lossy, frame_size: 1472, receive_window: 2 << 20, bounces: true, longest_copy: 0 };
+    pub const USUAL: Self = Self {
+        delivery: Delivery::Lossy,
+        frame_size: 1472,
+        receive_window: 2 << 20,
+        bounces: true,
+        longest_copy: 0,
+        zero_copy_after: Some(256),
+    };
 
     /// The same facts, as a device declares them.
     pub fn capabilities(self) -> Capabilities {
@@ -224,6 +282,7 @@ pub struct Port {
     pub(super) gate: Gate,
     pub(super) place: usize,
     pub(super) hardware: Hardware,
+    pub(super) trains: Option<TrainMemory>,
 }
 
 impl Clock for Port {
@@ -253,6 +312,10 @@ impl Device for Port {
 
     fn copier(&mut self) -> Option<&mut dyn Copier> {
         (self.hardware.longest_copy > 0).then_some(self)
+    }
+
+    fn zero_copy(&mut self) -> Option<&mut dyn ZeroCopy> {
+        self.hardware.zero_copy_after.and(Some(self))
     }
 
     /// The [`World`](super::World) wakes a node for each arrival.

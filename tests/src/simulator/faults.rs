@@ -19,6 +19,8 @@ pub struct Faults {
     pub bursts: f64,
     /// A frame arrives twice.
     pub duplication: f64,
+    /// The most by which its second copy is held back.
+    pub duplicate_lag: Nanos,
     /// A frame is cut short.
     pub truncation: f64,
     /// The device takes only part of a train, or none of it.
@@ -38,6 +40,7 @@ impl Faults {
         loss: 0.0,
         bursts: 0.0,
         duplication: 0.0,
+        duplicate_lag: 0,
         truncation: 0.0,
         refusal: 0.0,
         merging: 0.0,
@@ -56,6 +59,7 @@ impl Faults {
             loss: up_to(0.3),
             bursts: up_to(0.01),
             duplication: up_to(0.2),
+            duplicate_lag: (up_to(100.0) * delay as f64) as Nanos,
             truncation: up_to(0.1),
             refusal: up_to(0.5),
             merging: up_to(1.0),

@@ -17,6 +17,7 @@ mod run;
 mod script;
 mod sleep;
 mod world;
+mod zero_copy;
 
 pub use fabric::{Bottleneck, Datagram, Fabric, Hardware, Port, locator};
 pub use faults::Faults;

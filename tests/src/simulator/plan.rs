@@ -112,6 +112,7 @@ pub(super) fn setup(random: &mut Rng, nodes: usize, delivery: Delivery, repertoi
         receive_window: pick(random, &[0, 20_000, 200_000, 4 << 20]),
         bounces: random.bool(),
         longest_copy: if may_copy { pick(random, &[0, 100_000, 1 << 30, 1 << 30]) } else { 0 },
+        zero_copy_after: pick(random, &[None, Some(0), Some(2)]),
     };
     let first_id = random.bool().then(|| u32::MAX - random.u32(..=nodes as u32));
     Setup { limits, options, hardware, secret: Secret(random.u128(..).to_le_bytes()), first_id }

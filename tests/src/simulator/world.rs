@@ -141,7 +141,7 @@ impl<B: Buffer + 'static> World<B> {
         };
         let options = Options { entropy: Secret(self.random.u128(..).to_le_bytes()), ..setup.options };
         let (fabric, copies, gate) = (self.fabric.clone(), self.copies.clone(), self.gate.clone());
-        let port = Port { fabric, copies, gate, place, hardware: setup.hardware };
+        let port = Port { fabric, copies, gate, place, hardware: setup.hardware, trains: None };
         let size = Network::<Port, Port>::memory_needed(limits, &own, options, &port).expect("the limits are valid")
             + Node::<B>::memory_needed(limits, &own).expect("the limits are valid");
         self.nodes[place] = Some(Hosted::new(size, |arena| {

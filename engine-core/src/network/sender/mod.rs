@@ -1,6 +1,7 @@
 //! The sending half of a connection: what may go now, what has arrived, and what has to go again.
 
 mod acknowledgements;
+mod lend;
 mod recovery;
 mod transmit;
 

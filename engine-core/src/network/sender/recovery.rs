@@ -147,7 +147,9 @@ impl Sender {
         let candidates = if self.probes % 2 == 1 && !was_answered { usize::MAX } else { 1 };
         let is_in_flight = |&index: &Index| pool.frames[index].fate == Fate::InFlight;
         let probe = pool.frames.iter(&self.outbox.frames).filter(is_in_flight).take(candidates).last();
-        if let Some(index) = probe {
+        // The peer may only be busy, and a repeat would cost the device's memory. A ping finds out first.
+        self.may_repeat = was_answered || probe.is_none_or(|index| !pool.loans.holds(pool.frames[index].block));
+        if let Some(index) = probe.filter(|_| self.may_repeat) {
             if candidates == 1 {
                 self.guess = (!was_answered).then_some(pool.frames[index].sequence);
             }

@@ -24,11 +24,11 @@ impl Sender {
         // No window is wider than the peer's, and while nothing is lost or held every frame that was sent is in flight.
         let window = self.congestion.window();
         let is_usual = self.outbox.unsent.is_none() && self.lost | self.held == 0 && pool.has_spare();
-        (is_usual && self.in_flight + 1 < window && self.unrequested + 1 < window / 4).then_some(())?;
+        (is_usual && self.in_flight + 1 < window && !self.is_ack_due(1)).then_some(())?;
         let Wire { device, to, header, now } = wire;
         self.outbox.send_alone(pool, (header, head, body), now, |frame| device.transmit(to, frame, frame.len()) > 0)?;
         self.unrequested += 1;
-        self.count_in_flight(now);
+        self.count_in_flight(1, now);
         Some(())
     }
 
@@ -73,15 +73,20 @@ impl Sender {
     ) -> (usize, Option<Index>) {
         let (block, start, is_repeat) =
             (pool.frames[first].block, pool.frames[first].start, pool.frames[first].transmissions > 0);
+        if is_repeat
+            && pool.loans.holds(block)
+            && let Some(device) = wire.device.zero_copy()
+        {
+            pool.loans.recall(device, &mut pool.blocks);
+        }
         if usize::from(pool.frames[first].length) > self.outbox.frame_size {
             return (1, self.send_in_pieces(pool, wire, first));
         }
         let is_pressed = is_repeat || self.held > 0 || self.room() == 0 || !pool.has_spare();
-        let (mut index, mut count, mut unrequested) = (first, 0, self.unrequested);
-        let end = loop {
+        let (mut index, mut count) = (first, 0);
+        let (end, has_asked) = loop {
             let frame = &pool.frames[index];
             count += 1;
-            unrequested += 1;
             let follower = pool.frames.next(index).filter(|&next| {
                 let next = &pool.frames[next];
                 let is_alike = next.fate == Fate::Due && (next.transmissions > 0) == is_repeat && next.block == block;
@@ -90,24 +95,18 @@ impl Sender {
                     && next.length <= frame.length
                     && count < most
             });
-            let wants_ack = follower.is_none() && (is_pressed || unrequested >= self.congestion.window() / 4);
+            let wants_ack = follower.is_none() && (is_pressed || self.is_ack_due(count));
             let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack, ..wire.header };
             header.write(frame.bytes(&mut pool.blocks));
             match follower {
                 Some(follower) => index = follower,
-                None if wants_ack => break (frame.end(), 0),
-                None => break (frame.end(), unrequested),
+                None => break (frame.end(), wants_ack),
             }
         };
-        let (end, unrequested) = end;
         let train = pool.blocks.bytes(block, start.into(), end - usize::from(start));
         let taken = wire.device.transmit(wire.to, train, self.outbox.frame_size);
         if taken == count as usize {
-            // The timeout stops allowing for a delayed acknowledgement, but this request comes later than its start.
-            if unrequested == 0 && self.unrequested > 0 {
-                self.last_event_at = wire.now.min(self.last_event_at + ACK_DELAY);
-            }
-            self.unrequested = unrequested;
+            self.count_unrequested(count, has_asked, wire.now);
         }
         let mut after = Some(first);
         for _ in 0..taken {
@@ -136,15 +135,31 @@ impl Sender {
             _ => (self.lost, self.resends) = (self.lost - 1, self.resends.wrapping_add(1)),
         }
         (frame.fate, frame.sent_at, frame.transmissions) = (Fate::InFlight, now, frame.transmissions.saturating_add(1));
-        self.count_in_flight(now);
+        self.count_in_flight(1, now);
     }
 
     #[inline(always)]
-    fn count_in_flight(&mut self, now: Nanos) {
+    pub(super) fn count_in_flight(&mut self, count: u32, now: Nanos) {
         // New frames do not put off the probe for older ones, or a steady sender would never notice a dead peer.
         if self.in_flight == 0 {
             self.last_event_at = now;
         }
-        self.in_flight += 1;
+        self.in_flight += count;
+    }
+
+    /// Whether the last of `count` more frames should ask for an acknowledgement.
+    #[inline]
+    pub(super) fn is_ack_due(&self, count: u32) -> bool {
+        self.unrequested + count >= self.congestion.window() / 4
+    }
+
+    /// Follows the sending of `count` frames, of which the last may have asked.
+    #[inline]
+    pub(super) fn count_unrequested(&mut self, count: u32, has_asked: bool, now: Nanos) {
+        // The timeout stops allowing for a delayed acknowledgement, but this request comes later than its start.
+        if has_asked && self.unrequested > 0 {
+            self.last_event_at = now.min(self.last_event_at + ACK_DELAY);
+        }
+        self.unrequested = if has_asked { 0 } else { self.unrequested + count };
     }
 }
