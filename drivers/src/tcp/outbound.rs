@@ -19,7 +19,7 @@ const LEAST_DIRECT: usize = 32 << 10;
 /// Each span takes the receiver a system call. It has to fit the cache, and is copied if it fills the socket.
 const SPAN: usize = 256 << 10;
 /// How many spans go in one call, before the poll goes on to other work.
-const MOST_SPANS: usize = 4;
+const MOST_SPANS: usize = 16;
 /// A span with its heads, and a `RESET`. Only the pages that are used take memory.
 const CAPACITY: usize = SPAN + 3 * Head::SIZE;
 const _: () = assert!(BATCH + LEAST_DIRECT <= SPAN);
