@@ -2,7 +2,7 @@
 
 use super::{Envelope, Pattern};
 use crate::inspect::MOST_ENTRIES;
-use crate::memory::{Arena, FixedVec, Index, List, Slab, Table};
+use crate::memory::{Arena, FixedVec, Index, List, Slab, Spot, Table};
 use heapless::binary_heap::{BinaryHeap, Max};
 
 /// How many different masks are hashed at once. Receives with yet another are searched one by one.
@@ -17,6 +17,21 @@ pub(crate) trait Posting {
 struct Class {
     mask: Envelope,
     count: usize,
+    /// The bits that all their tags have had in common, which rule out most other messages with no lookup.
+    common_bits: u64,
+    first_tag: u64,
+}
+
+impl Class {
+    fn new(Pattern { wanted, mask }: Pattern) -> Self {
+        Self { mask, count: 0, common_bits: mask.tag, first_tag: wanted.tag }
+    }
+
+    #[inline(always)]
+    fn queue<'a>(&self, queues: &'a Table<List>, number: usize, envelope: Envelope) -> Option<&'a List> {
+        ((envelope.tag ^ self.first_tag) & self.common_bits == 0)
+            .then(|| queues.get(envelope.key(self.mask, number)))?
+    }
 }
 
 /// Where a passed-over receive is kept, and how early it was posted.
@@ -24,6 +39,7 @@ struct Class {
 struct Filing {
     order: u64,
     class: Option<u8>,
+    spot: Spot,
 }
 
 pub(crate) struct Posted<'m> {
@@ -65,7 +81,7 @@ impl<'m> Posted<'m> {
     /// False only if none of the other receives accepts `envelope`.
     #[inline(always)]
     pub fn has_filed_for(&self, envelope: Envelope) -> bool {
-        let has_queue = |(number, class): (usize, &Class)| self.queues.get(envelope.key(class.mask, number)).is_some();
+        let has_queue = |(number, class): (usize, &Class)| class.queue(&self.queues, number, envelope).is_some();
         self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
     }
 
@@ -102,7 +118,7 @@ impl<'m> Posted<'m> {
     fn find_filed<T: Posting>(&self, receives: &Slab<T>, envelope: Envelope) -> Option<Index> {
         let mut earliest = receives.iter(&self.unclassed).find(|&index| receives[index].pattern().accepts(envelope));
         for (number, class) in self.classes.iter().enumerate() {
-            if let Some(index) = self.queues.get(envelope.key(class.mask, number)).and_then(List::first)
+            if let Some(index) = class.queue(&self.queues, number, envelope).and_then(List::first)
                 && earliest.is_none_or(|other| self.filings[index as usize].order < self.filings[other as usize].order)
             {
                 earliest = Some(index);
@@ -113,30 +129,33 @@ impl<'m> Posted<'m> {
 
     #[inline(never)]
     fn file<T: Posting>(&mut self, receives: &mut Slab<T>, index: Index) {
-        let Pattern { wanted, mask } = receives[index].pattern();
-        let class = self.class_for(mask);
+        let pattern @ Pattern { wanted, mask } = receives[index].pattern();
+        let (class, mut spot) = (self.class_for(pattern), Spot::default());
         match class {
-            Some(class) => {
-                self.classes[class].count += 1;
-                self.queues.enqueue(wanted.key(mask, class), receives, index);
+            Some(number) => {
+                let class = &mut self.classes[number];
+                class.count += 1;
+                class.common_bits &= !(wanted.tag ^ class.first_tag);
+                spot = self.queues.enqueue(wanted.key(mask, number), receives, index);
             }
             None => self.unclassed.push(receives, index),
         }
         self.filed += 1;
         self.last_order += 1;
         self.filings.grow_to(index as usize + 1, Filing::default);
-        self.filings[index as usize] = Filing { order: self.last_order, class: class.map(|class| class as u8) };
+        self.filings[index as usize] = Filing { order: self.last_order, class: class.map(|class| class as u8), spot };
     }
 
-    fn class_for(&mut self, mask: Envelope) -> Option<usize> {
-        if let Some(known) = self.classes.iter().position(|class| class.mask == mask) {
+    #[inline]
+    fn class_for(&mut self, pattern: Pattern) -> Option<usize> {
+        if let Some(known) = self.classes.iter().position(|class| class.mask == pattern.mask && class.count > 0) {
             return Some(known);
         }
         if let Some(emptied) = self.classes.iter().position(|class| class.count == 0) {
-            self.classes[emptied].mask = mask;
+            self.classes[emptied] = Class::new(pattern);
             return Some(emptied);
         }
-        self.classes.push(Class { mask, count: 0 }).ok().map(|()| self.classes.len() - 1)
+        self.classes.push(Class::new(pattern)).ok().map(|()| self.classes.len() - 1)
     }
 
     /// The receives in the order posted. It is right for the first `most`, up to [`MOST_ENTRIES`].
@@ -158,16 +177,15 @@ impl<'m> Posted<'m> {
     }
 
     /// Takes out a receive that is posted.
-    #[inline(never)]
-    pub fn remove<T: Posting>(&mut self, receives: &mut Slab<T>, index: Index) {
+    #[inline]
+    pub fn remove<T>(&mut self, receives: &mut Slab<T>, index: Index) {
         let filing = self.filings.get_mut(index as usize).map(core::mem::take).unwrap_or_default();
         if filing.order == 0 {
             return self.recent.remove(receives, index);
         }
         self.filed -= 1;
         let Some(class) = filing.class.map(usize::from) else { return self.unclassed.remove(receives, index) };
-        let Pattern { wanted, mask } = receives[index].pattern();
-        self.queues.dequeue(wanted.key(mask, class), receives, index);
+        self.queues.dequeue(filing.spot, receives, index);
         self.classes[class].count -= 1;
         while self.classes.last().is_some_and(|class| class.count == 0) {
             self.classes.pop();

@@ -1,7 +1,7 @@
 //! Messages that wait for a receive.
 
 use super::{Envelope, Pattern};
-use crate::memory::{Arena, FixedVec, Index, Links, List, Slab, Table};
+use crate::memory::{Arena, FixedVec, Index, Links, List, Slab, Spot, Table};
 
 /// How many different masks are hashed at once. Another takes the place of the one used longest ago.
 const VIEWS: usize = 4;
@@ -20,6 +20,8 @@ struct View<'m> {
     mask: Option<Envelope>,
     queues: Table<'m, List>,
     links: FixedVec<'m, Links>,
+    /// Where each one's queue is.
+    spots: FixedVec<'m, Spot>,
     /// The oldest message that it has not hashed.
     frontier: Option<Index>,
     last_used: u64,
@@ -40,6 +42,7 @@ impl<'m, T> Unexpected<'m, T> {
             mask: None,
             queues: Table::new(arena, capacity),
             links: arena.vec(capacity),
+            spots: arena.vec(capacity),
             frontier: None,
             last_used: 0,
         });
@@ -100,7 +103,9 @@ impl<'m, T> Unexpected<'m, T> {
                 return Some(index);
             }
             arrival.views |= 1 << number;
-            view.queues.enqueue(arrival.envelope.key(pattern.mask, 0), &mut view.links, index);
+            view.spots.grow_to(index as usize + 1, Spot::default);
+            view.spots[index as usize] =
+                view.queues.enqueue(arrival.envelope.key(pattern.mask, 0), &mut view.links, index);
             view.frontier = self.arrivals.next(index);
         }
         None
@@ -144,21 +149,19 @@ impl<'m, T> Unexpected<'m, T> {
         }
         let next = self.arrivals.next(index);
         self.oldest_first.remove(&mut self.arrivals, index);
-        let Arrival { envelope, views, .. } = self.arrivals[index];
+        let views = self.arrivals[index].views;
         for view in &mut self.views {
             view.frontier = if view.frontier == Some(index) { next } else { view.frontier };
         }
         if views != 0 {
-            self.unhash(index, envelope, views);
+            self.unhash(index, views);
         }
     }
 
     #[inline(never)]
-    fn unhash(&mut self, index: Index, envelope: Envelope, mut views: u8) {
-        while let Some(View { mask: Some(mask), queues, links, .. }) =
-            self.views.get_mut(views.trailing_zeros() as usize)
-        {
-            queues.dequeue(envelope.key(*mask, 0), links, index);
+    fn unhash(&mut self, index: Index, mut views: u8) {
+        while let Some(View { queues, links, spots, .. }) = self.views.get_mut(views.trailing_zeros() as usize) {
+            queues.dequeue(spots[index as usize], links, index);
             views &= views - 1;
         }
     }

@@ -66,6 +66,12 @@ impl List {
         (!self.is_empty()).then_some(self.last)
     }
 
+    /// Whether `index`, which is in the list, is alone there.
+    #[inline]
+    pub fn is_only(&self, index: Index) -> bool {
+        self.first == index && self.last == index
+    }
+
     #[inline(always)]
     pub fn push(&mut self, table: &mut impl Linked, index: Index) {
         *table.links(index) = Links { previous: self.last, next: NONE };

@@ -22,5 +22,5 @@ pub use copy::copy;
 pub(crate) use fifo::Fifo;
 pub(crate) use list::{Index, Linked, Links, List, NONE};
 pub(crate) use slab::Slab;
-pub(crate) use table::{Key, Table};
+pub(crate) use table::{Key, Spot, Table};
 pub(crate) use work_list::WorkList;

@@ -82,11 +82,6 @@ impl<'m, T> Slab<'m, T> {
     pub fn iter(&self, list: &List) -> impl Iterator<Item = Index> {
         core::iter::successors(list.first(), |&index| self.next(index))
     }
-
-    pub fn clear(&mut self) {
-        self.entries.truncate(0);
-        self.vacant = NONE;
-    }
 }
 
 impl<T> Linked for Slab<'_, T> {

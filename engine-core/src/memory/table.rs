@@ -1,6 +1,6 @@
 //! A hash table that doubles its buckets as it fills, so that a few entries touch only a few pages.
 
-use super::{Arena, FixedVec, Index, Linked, List, NONE, Slab};
+use super::{Arena, FixedVec, Index, Linked, List, NONE};
 
 /// Two words that are compared for equality.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,73 +23,87 @@ const NEIGHBOURS: u64 = 64;
 
 struct Entry<V> {
     key: Key,
-    /// The next entry in the same bucket.
+    bucket: Index,
+    /// The next entry in the same bucket, or the next vacant one.
     chain: Index,
     value: V,
 }
 
-/// Where an entry was found.
-struct Spot {
-    bucket: usize,
-    /// The entry before it in the bucket.
-    previous: Option<Index>,
-    index: Index,
-}
+/// Where an entry is, for as long as it lasts. With this, it is removed without a search.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spot(Index);
 
 pub(crate) struct Table<'m, V> {
     /// Empty, or a power of two long.
     buckets: FixedVec<'m, Index>,
-    entries: Slab<'m, Entry<V>>,
+    entries: FixedVec<'m, Entry<V>>,
+    /// The entry vacated last, which is the likeliest to be in cache.
+    vacant: Index,
 }
 
 /// Most lookups are for keys that are absent, and an empty bucket answers those at once.
 const BUCKETS_PER_ENTRY: usize = 4;
 
-impl<'m, V> Table<'m, V> {
+impl<'m, V: Copy> Table<'m, V> {
     pub fn new(arena: &mut Arena<'m>, capacity: usize) -> Self {
         let buckets = arena.vec(capacity.next_power_of_two() * BUCKETS_PER_ENTRY);
-        Self { buckets, entries: Slab::new(arena, capacity) }
+        Self { buckets, entries: arena.vec(capacity), vacant: NONE }
     }
 
     #[inline]
-    fn bucket(&self, key: Key) -> usize {
-        key.hash() & self.buckets.len().wrapping_sub(1)
+    fn bucket(&self, key: Key) -> Index {
+        (key.hash() & self.buckets.len().wrapping_sub(1)) as Index
     }
 
     #[inline(always)]
-    fn find(&self, key: Key) -> Option<Spot> {
-        let bucket = self.bucket(key);
-        let (mut previous, mut index) = (None, *self.buckets.get(bucket)?);
+    pub fn find(&self, key: Key) -> Option<Spot> {
+        let mut index = *self.buckets.get(self.bucket(key) as usize)?;
         loop {
-            let entry = self.entries.get(index)?;
+            let entry = self.entries.get(index as usize)?;
             if entry.key == key {
-                return Some(Spot { bucket, previous, index });
+                return Some(Spot(index));
             }
-            (previous, index) = (Some(index), entry.chain);
+            index = entry.chain;
         }
     }
 
     #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&V> {
-        self.find(key).map(|spot| &self.entries[spot.index].value)
+        self.find(key).map(|Spot(index)| &self.entries[index as usize].value)
     }
 
     /// The value for `key`, which becomes `fresh` if there is none. Panics if that would pass the capacity.
-    #[inline(always)]
     pub fn entry(&mut self, key: Key, fresh: V) -> &mut V {
-        let index = match self.find(key) {
-            Some(spot) => spot.index,
-            None => {
-                let index = self.entries.insert(Entry { key, chain: NONE, value: fresh });
-                if self.entries.extent() as usize * BUCKETS_PER_ENTRY > self.buckets.len() {
-                    self.grow();
-                } else {
-                    self.link(key, index);
-                }
-                index
+        let Spot(index) = self.find(key).unwrap_or_else(|| self.insert(key, fresh));
+        &mut self.entries[index as usize].value
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, key: Key, value: V) -> Spot {
+        if self.vacant == NONE {
+            self.extend(value);
+        }
+        let (index, bucket) = (self.vacant, self.bucket(key));
+        let chain = core::mem::replace(&mut self.buckets[bucket as usize], index);
+        self.vacant = core::mem::replace(&mut self.entries[index as usize], Entry { key, bucket, chain, value }).chain;
+        Spot(index)
+    }
+
+    /// Adds a vacant entry, where there was none.
+    #[cold]
+    fn extend(&mut self, value: V) {
+        if self.entries.len() * BUCKETS_PER_ENTRY >= self.buckets.len() {
+            let count = (self.buckets.len() * 2).max(BUCKETS_PER_ENTRY);
+            self.buckets.truncate(0);
+            self.buckets.grow_to(count, || NONE);
+            for index in 0..self.entries.len() {
+                let bucket = self.bucket(self.entries[index].key);
+                let chain = core::mem::replace(&mut self.buckets[bucket as usize], index as Index);
+                (self.entries[index].bucket, self.entries[index].chain) = (bucket, chain);
             }
-        };
-        &mut self.entries[index].value
+        }
+        self.vacant = self.entries.len() as Index;
+        self.entries.push(Entry { key: Key(0, 0), bucket: NONE, chain: NONE, value });
     }
 
     pub fn remove(&mut self, key: Key) {
@@ -99,50 +113,42 @@ impl<'m, V> Table<'m, V> {
     }
 
     #[inline(always)]
-    fn remove_at(&mut self, Spot { bucket, previous, index }: Spot) {
-        let after = self.entries.remove(index).chain;
-        match previous {
-            Some(previous) => self.entries[previous].chain = after,
-            None => self.buckets[bucket] = after,
+    fn remove_at(&mut self, Spot(index): Spot) {
+        let entry = &mut self.entries[index as usize];
+        let (bucket, after) = (entry.bucket, core::mem::replace(&mut entry.chain, self.vacant));
+        self.vacant = index;
+        let mut link = &mut self.buckets[bucket as usize];
+        while *link != index {
+            let earlier = *link;
+            link = &mut self.entries[earlier as usize].chain;
         }
+        *link = after;
     }
 
     pub fn clear(&mut self) {
         self.buckets.truncate(0);
-        self.entries.clear();
-    }
-
-    #[inline(always)]
-    fn link(&mut self, key: Key, index: Index) {
-        let bucket = self.bucket(key);
-        self.entries[index].chain = core::mem::replace(&mut self.buckets[bucket], index);
-    }
-
-    /// The slab extends only when it has no vacancy, so every entry is occupied here.
-    #[cold]
-    fn grow(&mut self) {
-        let count = (self.buckets.len() * 2).max(BUCKETS_PER_ENTRY);
-        self.buckets.truncate(0);
-        self.buckets.grow_to(count, || NONE);
-        (0..self.entries.extent()).for_each(|index| self.link(self.entries[index].key, index));
+        self.entries.truncate(0);
+        self.vacant = NONE;
     }
 }
 
 /// A queue under each key. Only queues that have items take an entry.
 impl Table<'_, List> {
     #[inline(always)]
-    pub fn enqueue(&mut self, key: Key, links: &mut impl Linked, index: Index) {
-        self.entry(key, List::default()).push(links, index);
+    pub fn enqueue(&mut self, key: Key, links: &mut impl Linked, index: Index) -> Spot {
+        let Some(spot) = self.find(key) else {
+            let mut queue = List::default();
+            queue.push(links, index);
+            return self.insert(key, queue);
+        };
+        self.entries[spot.0 as usize].value.push(links, index);
+        spot
     }
 
-    /// Takes out `index`, which is in the queue under `key`.
+    /// Takes out `index`, which is in the queue at `spot`.
     #[inline(always)]
-    pub fn dequeue(&mut self, key: Key, links: &mut impl Linked, index: Index) {
-        let spot = self.find(key).expect("the item is in its queue");
-        let queue = &mut self.entries[spot.index].value;
-        queue.remove(links, index);
-        if queue.is_empty() {
-            self.remove_at(spot);
-        }
+    pub fn dequeue(&mut self, spot: Spot, links: &mut impl Linked, index: Index) {
+        let queue = &mut self.entries[spot.0 as usize].value;
+        if queue.is_only(index) { self.remove_at(spot) } else { queue.remove(links, index) }
     }
 }

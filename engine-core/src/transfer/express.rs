@@ -223,17 +223,23 @@ impl<B: Buffer> Transfers<'_, B> {
     /// Completes a receive with the stored message that it matches, if that is short and fits; or hands the buffer back.
     #[inline(always)]
     pub(super) fn take_stored_express(&mut self, message: Index, mut buffer: B, token: Token) -> Result<(), B> {
-        let is_suited = self.suits_express(&mut buffer);
         let Stored { content: Content::Short { length, ref bytes }, data, .. } = *self.store.messages.content(message)
         else {
             return Err(buffer);
         };
         let length = usize::from(length);
-        if !is_suited || length > buffer.len() {
+        if buffer.layout().is_some() || length > buffer.len() {
             return Err(buffer);
         }
         copy(&mut buffer, &bytes[..length]);
         let (envelope, _) = self.release(message);
+        if !self.can_complete_express() {
+            let index = self.admit_receive(Pattern::new(envelope.label(), 0, None), buffer, token);
+            self.operations.set_data(index, data);
+            self.pair(index, envelope, length).moved = length;
+            self.operations.end(index);
+            return Ok(());
+        }
         let success =
             Success::new(Direction::Receive, self.peers.id(envelope.peer()), envelope.label(), length, buffer, token);
         self.operations.room -= 1;

@@ -26,7 +26,8 @@ impl<'m> Tokens<'m> {
 
     #[cold]
     fn remove(&mut self, token: Token, index: Index) {
-        self.receives.dequeue(Key(token.0, 0), &mut self.links, index);
+        let spot = self.receives.find(Key(token.0, 0)).expect("each posted receive is under its token");
+        self.receives.dequeue(spot, &mut self.links, index);
     }
 }
 
