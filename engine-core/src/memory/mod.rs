@@ -5,11 +5,11 @@ mod arena;
 mod blocks;
 mod copy;
 mod fifo;
+pub(crate) mod lines;
 mod list;
 pub(crate) mod page_copy;
 pub(crate) mod prefetch;
 mod slab;
-pub(crate) mod streaming;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -38,8 +38,12 @@ impl<D: Device, C: Clock> Network<'_, D, C> {
             return None;
         };
         let (header, now) = (open.header(Kind::RECORDS), self.clock.now());
-        let taken =
-            open.sender.lend(frames, Wire { device: &mut self.device, to: locator, header, now }, peer, head, body)?;
+        let taken = open.sender.lend(
+            frames,
+            Wire { device: &mut self.device, to: locator, header, now },
+            &self.clock,
+            (peer, head, body),
+        )?;
         open.receiver.on_ack_carried();
         self.connections.watch(peer, 0);
         self.activity = Activity::Busy;

@@ -7,59 +7,16 @@
 //! read. So the memory serves one connection with one length of frame, and a header goes in after its body: such a copy
 //! is either a frame that has arrived already, or a true one that is early.
 
-use super::frame_blocks::{BLOCK, FrameBlocks};
+use super::Clock;
+use super::frame_blocks::FrameBlocks;
+use super::lent_train::{Shape, Timings, Train};
 use super::zero_copy::{ZERO_COPY_MEMORY, ZeroCopy};
 use crate::link::Slot;
 use crate::memory::Index;
-use crate::memory::streaming::{LINE, Line, stream};
 use core::ops::Range;
-use flitwire_pkt::frame::{Header, Kind};
-use flitwire_pkt::record::Head;
 
 const ROOM: usize = 64 << 10;
 const ROOMS: usize = ZERO_COPY_MEMORY / ROOM;
-const MOST_FRAMES: usize = 64;
-
-/// How a train is cut: into frames of whole cache lines, as many as leave no room for another in a block.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Shape {
-    pub stride: usize,
-    pub count: usize,
-}
-
-impl Shape {
-    /// `None` if a block would have too many frames.
-    pub fn within(frame_size: usize) -> Option<Self> {
-        let stride = frame_size / LINE * LINE;
-        Some(Self { stride, count: BLOCK / stride }).filter(|shape| shape.count <= MOST_FRAMES)
-    }
-
-    fn length(self) -> usize {
-        self.count * self.stride
-    }
-
-    /// Writes a train that starts with `head`, if there is one, and gives how much of `body` it took.
-    fn fill(self, train: &mut [u8], header: impl Fn(usize) -> Header, head: Option<Head>, body: &[u8]) -> usize {
-        let (payload, skipped) = (self.stride - Header::SIZE, head.map_or(0, |_| Head::SIZE));
-        // Where in the body each frame's second line starts.
-        let second = |number: usize| number * payload + LINE - Header::SIZE - skipped;
-        let frames = train.chunks_exact_mut(self.stride).enumerate();
-        stream(frames.map(|(number, frame)| (&mut frame[LINE..], &body[second(number)..][..self.stride - LINE])));
-        stream(train.chunks_exact_mut(self.stride).enumerate().map(|(number, frame)| {
-            let (mut line, end): (Line, _) = ([0; LINE], second(number));
-            header(number).write_for(&mut line, self.stride);
-            match head.filter(|_| number == 0) {
-                Some(head) => {
-                    crate::link::write_head(&mut line[Header::SIZE..], head, payload - Head::SIZE);
-                    line[Header::SIZE + Head::SIZE..].copy_from_slice(&body[..end]);
-                }
-                None => line[Header::SIZE..].copy_from_slice(&body[end - (LINE - Header::SIZE)..end]),
-            }
-            (&mut frame[..LINE], line)
-        }));
-        self.count * payload - skipped
-    }
-}
 
 /// The connection that the memory serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +33,7 @@ pub(super) struct Loans {
     owner: Option<Owner>,
     /// How many trains of others have gone by copy since the owner's last.
     passed_over: u32,
+    timings: Timings,
 }
 
 impl Loans {
@@ -93,26 +51,21 @@ impl Loans {
         self.owner.is_some() && !self.blocks.is_full()
     }
 
-    /// Makes a train that belongs in `block`. Gives where it is in the device's memory, and how much of `body` it took.
+    /// Writes a train that belongs in `block`, and gives where it is in the device's memory.
     pub fn lend(
         &mut self,
         device: &mut dyn ZeroCopy,
         block: Index,
-        (first, wants_ack): (Header, bool),
-        head: Option<Head>,
-        body: &[u8],
-    ) -> Option<(Range<usize>, usize)> {
-        let shape = self.owner?.shape;
-        let room = self.room(self.blocks.len(), shape);
-        let train = &mut device.memory()?[room.clone()];
+        train: &Train,
+        clock: &impl Clock,
+    ) -> Option<Range<usize>> {
+        let room = self.room(self.blocks.len(), train.shape);
+        let place = &mut device.memory()?[room.clone()];
         self.blocks.push_back(block).ok()?;
-        let header = |number| Header {
-            kind: if number == 0 { first.kind } else { Kind::MORE },
-            sequence: first.sequence.plus(number as u32),
-            wants_ack: wants_ack && number + 1 == shape.count,
-            ..first
-        };
-        Some((room, shape.fill(train, header, head, body)))
+        let (stores, start) = (self.timings.choose(), clock.now());
+        train.write(place, stores);
+        self.timings.add(stores, clock.now() - start);
+        Some(room)
     }
 
     fn room(&self, position: usize, shape: Shape) -> Range<usize> {

@@ -12,6 +12,7 @@ mod frame_blocks;
 mod handshake;
 mod inbound;
 mod inspect;
+mod lent_train;
 mod link;
 mod loans;
 mod lookup;

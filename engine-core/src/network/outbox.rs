@@ -5,7 +5,8 @@
 
 use super::Nanos;
 use super::frame_blocks::{BLOCK, FrameBlocks};
-use super::loans::{Loans, Shape};
+use super::lent_train::Train;
+use super::loans::Loans;
 use crate::link::{Fill, Portion, UNCUT, fill_record, write_record};
 use crate::memory::{Arena, Index, List, Slab, copy, prefetch};
 use core::ops::RangeInclusive;
@@ -248,20 +249,14 @@ impl Outbox {
         Some(())
     }
 
-    /// Adds the frames of a train that has been lent, and whose first is of this `kind`. Unless they have been sent, they
-    /// are due as repeats are.
-    pub fn push_lent(
-        &mut self,
-        pool: &mut FramePool,
-        (kind, head): (frame::Kind, Head),
-        shape: Shape,
-        sent_at: Option<Nanos>,
-    ) {
-        self.note(head);
+    /// Adds the frames of a train that has been lent. Unless they have been sent, they are due as repeats are.
+    pub fn push_lent(&mut self, pool: &mut FramePool, train: &Train, sent_at: Option<Nanos>) {
+        train.head.inspect(|&head| self.note(head));
+        let shape = train.shape;
         let (block, continues, length) = (pool.blocks.numbers.take(), self.last_record, shape.stride as u16);
         let (fate, sent_at) = sent_at.map_or((Fate::Due, 0), |now| (Fate::InFlight, now));
         for number in 0..shape.count as u16 {
-            let (sequence, kind) = (self.next, if number == 0 { kind } else { frame::Kind::MORE });
+            let (sequence, kind) = (self.next, train.kind_of(number.into()));
             let start = number * length;
             self.push(pool, Frame { sequence, kind, fate, transmissions: 1, continues, sent_at, block, start, length });
         }

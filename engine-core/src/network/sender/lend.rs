@@ -2,11 +2,12 @@
 
 use super::{Sender, Wire};
 use crate::link::Slot;
-use crate::network::Device;
-use crate::network::loans::{Owner, Shape};
+use crate::network::lent_train::{Shape, Train};
+use crate::network::loans::Owner;
 use crate::network::outbox::FramePool;
-use flitwire_pkt::frame::{Header, Kind};
-use flitwire_pkt::record::{self, Head};
+use crate::network::{Clock, Device};
+use flitwire_pkt::frame::Header;
+use flitwire_pkt::record::{Head, Kind};
 
 impl Sender {
     /// Sends the start of a body that is longer than a block, and gives how much. If the device cannot, or there is
@@ -15,9 +16,8 @@ impl Sender {
         &mut self,
         pool: &mut FramePool,
         wire: Wire<impl Device>,
-        peer: Slot,
-        head: Head,
-        body: &[u8],
+        clock: &impl Clock,
+        (peer, head, body): (Slot, Head, &[u8]),
     ) -> Option<usize> {
         let device = wire.device.zero_copy().filter(|device| device.serves(wire.to))?;
         let shape = Shape::within(self.outbox.frame_size)?;
@@ -26,21 +26,19 @@ impl Sender {
         let fits = count <= room.min(self.congestion.longest_train()) && pool.has_spare_train(shape.count);
         (is_usual && fits && pool.loans.admit(device, Owner { peer, shape })).then_some(())?;
 
-        let start = Some(head).filter(|head| head.kind() != record::Kind::MORE);
-        let kind = if start.is_some() { Kind::RECORDS } else { Kind::MORE };
-        let first = Header { kind, sequence: self.outbox.next, ..wire.header };
         let wants_ack = room < 2 * count || !pool.has_spare_train(2 * shape.count) || self.is_ack_due(count);
-        let (train, taken) =
-            pool.loans.lend(device, pool.blocks.numbers.upcoming(), (first, wants_ack), start, body)?;
-        let is_gone = device.transmit_from(wire.to, train, shape.stride);
+        let header = Header { sequence: self.outbox.next, wants_ack, ..wire.header };
+        let train = Train { shape, header, head: Some(head).filter(|head| head.kind() != Kind::MORE), body };
+        let place = pool.loans.lend(device, pool.blocks.numbers.upcoming(), &train, clock)?;
+        let is_gone = device.transmit_from(wire.to, place, shape.stride);
         // Frames that have been in that memory may be seen, so even those that it refused cannot be made again.
-        self.outbox.push_lent(pool, (kind, head), shape, is_gone.then_some(wire.now));
+        self.outbox.push_lent(pool, &train, is_gone.then_some(wire.now));
         if is_gone {
             self.count_in_flight(count, wire.now);
             self.count_unrequested(count, wants_ack, wire.now);
         } else {
             self.lost += count;
         }
-        Some(taken)
+        Some(train.taken())
     }
 }

@@ -1,4 +1,4 @@
-//! Writing whole cache lines without reading them into the caches first, or taking them from another core's.
+//! Copying whole cache lines. A streamed one is not read into the caches first, or taken from another core's.
 #![allow(unsafe_code)]
 
 use super::prefetch;
@@ -13,12 +13,24 @@ pub(crate) type Line = [u8; LINE];
 pub(crate) fn stream<'a>(copies: impl Iterator<Item = (&'a mut [u8], impl AsRef<[u8]>)>) {
     let _fence = Fence;
     for (target, source) in copies {
-        assert!((target.as_ptr().addr() | target.len()).is_multiple_of(LINE) && target.len() == source.as_ref().len());
-        for (target, source) in target.as_chunks_mut().0.iter_mut().zip(source.as_ref().as_chunks().0) {
-            prefetch::line(source.as_ptr().wrapping_add(AHEAD));
-            // SAFETY: the target is aligned, and is borrowed until after the fence.
-            unsafe { stream_line(target, source) };
-        }
+        assert!(target.as_ptr().addr().is_multiple_of(LINE));
+        // SAFETY: the target is aligned, and is borrowed until after the fence.
+        line_by_line(target, source.as_ref(), |target, source| unsafe { stream_line(target, source) });
+    }
+}
+
+/// Copies whole lines through the caches.
+#[inline(always)]
+pub(crate) fn copy_lines(target: &mut [u8], source: &[u8]) {
+    line_by_line(target, source, |target, source| *target = *source);
+}
+
+#[inline(always)]
+fn line_by_line(target: &mut [u8], source: &[u8], copy: impl Fn(&mut Line, &Line)) {
+    assert!(target.len().is_multiple_of(LINE) && target.len() == source.len());
+    for (target, source) in target.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0) {
+        prefetch::line(source.as_ptr().wrapping_add(AHEAD));
+        copy(target, source);
     }
 }
 

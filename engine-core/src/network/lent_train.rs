@@ -1,0 +1,162 @@
+//! Writing a whole train of a long body, for a device that may be reading its place meanwhile: each header goes in after
+//! the bytes that it speaks for.
+
+use super::Nanos;
+use super::frame_blocks::BLOCK;
+use crate::link::write_head;
+use crate::memory::lines::{LINE, Line, copy_lines, stream};
+use core::sync::atomic::{Ordering::Release, fence};
+use flitwire_pkt::frame::{Header, Kind};
+use flitwire_pkt::record::Head;
+
+const MOST_FRAMES: usize = 64;
+/// One train in this many is written the other way, to time that.
+const TRIAL_EVERY: u32 = 64;
+
+/// How a train is cut: into frames of whole cache lines, as many as leave no room for another in a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub stride: usize,
+    pub count: usize,
+}
+
+impl Shape {
+    /// `None` if a block would have too many frames.
+    pub fn within(frame_size: usize) -> Option<Self> {
+        let stride = frame_size / LINE * LINE;
+        Some(Self { stride, count: BLOCK / stride }).filter(|shape| shape.count <= MOST_FRAMES)
+    }
+
+    pub fn length(self) -> usize {
+        self.count * self.stride
+    }
+}
+
+pub(super) struct Train<'a> {
+    pub shape: Shape,
+    /// It has the first frame's number, and says whether the last asks for an acknowledgement.
+    pub header: Header,
+    /// That of the record which it starts, if it does not carry one on.
+    pub head: Option<Head>,
+    /// It is longer than the train.
+    pub body: &'a [u8],
+}
+
+impl Train<'_> {
+    /// How much of the body it holds.
+    pub fn taken(&self) -> usize {
+        self.before(self.shape.count - 1, self.shape.stride)
+    }
+
+    /// How much of the body comes before an `offset`, which is past any heads, in the frame with this `number`.
+    fn before(&self, number: usize, offset: usize) -> usize {
+        number * self.shape.stride + offset - (number + 1) * Header::SIZE - self.head.map_or(0, |_| Head::SIZE)
+    }
+
+    pub fn kind_of(&self, number: usize) -> Kind {
+        if number == 0 && self.head.is_some() { Kind::RECORDS } else { Kind::MORE }
+    }
+
+    #[inline(always)]
+    fn header_of(&self, number: usize) -> Header {
+        Header {
+            kind: self.kind_of(number),
+            sequence: self.header.sequence.plus(number as u32),
+            wants_ack: self.header.wants_ack && number + 1 == self.shape.count,
+            ..self.header
+        }
+    }
+
+    /// Fills what a frame's header leaves of its first line.
+    #[inline(always)]
+    fn start_payload(&self, number: usize, place: &mut [u8]) {
+        let end = self.before(number, LINE);
+        match self.head.filter(|_| number == 0) {
+            Some(head) => {
+                write_head(place, head, self.shape.stride - Header::SIZE - Head::SIZE);
+                place[Head::SIZE..].copy_from_slice(&self.body[..end]);
+            }
+            None => place.copy_from_slice(&self.body[end - place.len()..end]),
+        }
+    }
+
+    #[inline(always)]
+    fn first_line(&self, number: usize) -> Line {
+        let mut line = [0; LINE];
+        self.header_of(number).write_for(&mut line, self.shape.stride);
+        self.start_payload(number, &mut line[Header::SIZE..]);
+        line
+    }
+
+    fn later_lines(&self, number: usize) -> &[u8] {
+        &self.body[self.before(number, LINE)..][..self.shape.stride - LINE]
+    }
+
+    pub fn write(&self, place: &mut [u8], stores: Stores) {
+        let stride = self.shape.stride;
+        if stores == Stores::Streamed {
+            stream(place.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[LINE..], self.later_lines(n))));
+            stream(place.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[..LINE], self.first_line(n))));
+            return;
+        }
+        for (frame, number) in place.chunks_exact_mut(stride).zip(0..) {
+            self.start_payload(number, &mut frame[Header::SIZE..LINE]);
+            copy_lines(&mut frame[LINE..], self.later_lines(number));
+        }
+        fence(Release);
+        place.chunks_exact_mut(stride).zip(0..).for_each(|(frame, number)| self.header_of(number).write(frame));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stores {
+    Cached,
+    /// Past the caches.
+    Streamed,
+}
+
+/// How long a train takes to write in each way. Through the caches is best for its reader too, unless each line has to be
+/// taken back from a distant core that read it last time. That is three times as slow, and can change at any moment.
+#[derive(Default)]
+pub(super) struct Timings {
+    cached: Option<Nanos>,
+    streamed: Option<Nanos>,
+    trains: u32,
+}
+
+impl Timings {
+    pub fn choose(&mut self) -> Stores {
+        self.trains = self.trains.wrapping_add(1);
+        let is_cached_slow = self.cached > self.streamed.map(|streamed| streamed + streamed / 3);
+        let is_trial = self.trains.is_multiple_of(TRIAL_EVERY);
+        if is_cached_slow != is_trial && cfg!(target_arch = "x86_64") { Stores::Streamed } else { Stores::Cached }
+    }
+
+    /// A long time may be an interruption, so it is believed only by steps.
+    pub fn add(&mut self, stores: Stores, time: Nanos) {
+        let known = if stores == Stores::Cached { &mut self.cached } else { &mut self.streamed };
+        *known = Some(known.map_or(time, |known| known.midpoint(time.min(known + known / 2 + 2))));
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stores_follow_the_reader_as_it_moves_and_not_an_interruption() {
+        let mut timings = Timings::default();
+        let mut streamed_of = |trains: u32, cached: Nanos| {
+            let is_streamed = |_: &u32| {
+                let stores = timings.choose();
+                timings.add(stores, if stores == Stores::Cached { cached } else { 4000 });
+                stores == Stores::Streamed
+            };
+            (0..trains).filter(is_streamed).count()
+        };
+        assert!(streamed_of(640, 3000) <= 11);
+        assert_eq!(streamed_of(1, 1_000_000) + streamed_of(10, 3000), 0);
+        assert!(streamed_of(640, 12_000) >= 620);
+        assert!(streamed_of(640, 3000) <= 4 * 64);
+    }
+}
