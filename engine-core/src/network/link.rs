@@ -33,6 +33,10 @@ impl<D: Device, C: Clock> Network<'_, D, C> {
 
     #[inline(never)]
     fn lend(&mut self, peer: Slot, head: Head, body: &[u8]) -> Option<usize> {
+        // With two trains to come, a send for what is waiting costs less than filling its block by copy.
+        if body.len() > 2 * BLOCK && self.connections.frames.loans.serves(peer) {
+            self.flush(peer);
+        }
         let Connections { table, frames, .. } = &mut self.connections;
         let Connection { phase: Phase::Open(open), locator, .. } = table.get_mut(peer.index())?.as_mut()? else {
             return None;

@@ -99,6 +99,10 @@ impl Loans {
         device.give_up();
     }
 
+    pub fn serves(&self, peer: Slot) -> bool {
+        self.owner.is_some_and(|owner| owner.peer == peer)
+    }
+
     /// The next connection in this slot must not get the same memory.
     pub fn forget(&mut self, peer: Slot) {
         self.owner.take_if(|owner| owner.peer == peer);
