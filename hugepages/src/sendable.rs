@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use crate::mapping::PrivateMapping;
-use crate::{Policy, backing, host, shared};
+use crate::{Pages, Policy, backing, host, shared};
 
 /// A zeroed `memfd` that only this value writes to.
 ///
@@ -15,6 +15,7 @@ use crate::{Policy, backing, host, shared};
 pub struct SendableRegion {
     file: OwnedFd,
     memory: PrivateMapping,
+    pages: Pages,
 }
 
 impl SendableRegion {
@@ -27,8 +28,13 @@ impl SendableRegion {
         backing::best_of(host::transparent_pages(), len, policy, |pages, len| {
             let (memory, file) = PrivateMapping::of_new_file(len, pages.size())?;
             shared::back_file(file.as_fd(), memory.mapping(), pages)?;
-            Ok(Self { file, memory })
+            Ok(Self { file, memory, pages })
         })
+    }
+
+    /// The pages that the region really got.
+    pub fn pages(&self) -> Pages {
+        self.pages
     }
 
     /// All of it.

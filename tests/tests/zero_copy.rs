@@ -8,6 +8,7 @@ use flitwire_tests::simulator::{Bytes, Faults, Hardware, MILLISECOND, Setup, Wor
 use harness::hosts::joined_hosts;
 use harness::process::{alone, descriptors, limit};
 use harness::seccomp::deny;
+use harness::signals::pester;
 use harness::traffic::*;
 use std::os::unix::fs::MetadataExt;
 
@@ -126,6 +127,27 @@ fn sockets_send_from_a_file_over_ipv4_and_ipv6() {
             assert_eq!(hosts[0].count("Ip", "FragCreates"), 0);
             drop(sender);
             assert_eq!(train_file(), None);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, and Linux 6.6"]
+fn a_train_that_a_signal_cuts_short_is_not_continued_by_the_next_send() {
+    use nix::fcntl::{FcntlArg, fcntl};
+    alone(|| {
+        // Past a user's allowance, a new pipe has two pages. So has the one by which `sendfile` then goes, in pieces.
+        nix::unistd::setuid(61_234.into()).unwrap();
+        let pipes = std::iter::repeat_with(|| nix::unistd::pipe().unwrap().0).take(500);
+        let widen = |pipe: &_| fcntl(pipe, FcntlArg::F_SETPIPE_SZ(1 << 20)).or(fcntl(pipe, FcntlArg::F_GETPIPE_SZ));
+        let _pipes: Vec<_> = pipes.take_while(|pipe| widen(pipe).unwrap() >= 64 << 10).collect();
+
+        let _timer = pester();
+        // A cut puts off the next try, so each pair has only a few.
+        for _ in 0..20 {
+            let [mut sender, mut receiver] = [(); 2].map(|()| udp().open().unwrap());
+            let peer = sender.insert(&receiver.address()).unwrap();
+            (0..8).for_each(|_| _ = pass(&mut sender, peer, &mut receiver, 4 * MIB));
         }
     });
 }

@@ -23,8 +23,13 @@ pub(super) struct Shape {
 impl Shape {
     /// `None` if a block would have too many frames.
     pub fn within(frame_size: usize) -> Option<Self> {
-        let stride = frame_size / LINE * LINE;
+        let stride = Self::stride_within(frame_size);
         Some(Self { stride, count: BLOCK / stride }).filter(|shape| shape.count <= MOST_FRAMES)
+    }
+
+    #[inline]
+    pub fn stride_within(frame_size: usize) -> usize {
+        frame_size / LINE * LINE
     }
 
     pub fn length(self) -> usize {

@@ -4,8 +4,8 @@
 //! has sent it. A repeat recalls all the trains to their blocks, and gives the memory up.
 //!
 //! Still, a host may duplicate a packet and hold one copy back, and that then shows what its room holds by the time it is
-//! read. So the memory serves one connection with one length of frame, and a header goes in after its body: such a copy
-//! is either a frame that has arrived already, or a true one that is early.
+//! read. So the memory serves one connection with one length of frame, and a header goes in after its body: such a copy,
+//! if it is read from its start, is either a frame that has arrived already or a true one that is early.
 
 use super::Clock;
 use super::frame_blocks::FrameBlocks;
@@ -17,6 +17,7 @@ use core::ops::Range;
 
 const ROOM: usize = 64 << 10;
 const ROOMS: usize = ZERO_COPY_MEMORY / ROOM;
+const MOST_SETBACKS: u32 = 6;
 
 /// The connection that the memory serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,8 +32,12 @@ pub(super) struct Loans {
     blocks: heapless::Deque<Index, ROOMS>,
     first_room: usize,
     owner: Option<Owner>,
-    /// How many trains of others have gone by copy since the owner's last.
+    /// How many trains have gone by copy, for want of memory that serves them, since one was last lent.
     passed_over: u32,
+    /// How many have been lent from this memory.
+    lent: u32,
+    /// How many memories in a row have not lasted. Each doubles the wait for the next.
+    setbacks: u32,
     timings: Timings,
 }
 
@@ -41,13 +46,17 @@ impl Loans {
     pub fn admit(&mut self, device: &mut dyn ZeroCopy, owner: Owner) -> bool {
         if self.owner != Some(owner) {
             self.passed_over = self.passed_over.saturating_add(1);
-            if self.passed_over < device.patience() || !self.blocks.is_empty() {
+            if self.passed_over >> self.setbacks < device.patience() || !self.blocks.is_empty() {
                 return false;
             }
             device.give_up();
             self.owner = device.memory().map(|_| owner);
+            (self.lent, self.setbacks) = (0, MOST_SETBACKS.min(self.setbacks + 1));
         }
-        self.passed_over = 0;
+        (self.passed_over, self.lent) = (0, self.lent.saturating_add(1));
+        if self.lent > device.patience() {
+            self.setbacks = 0;
+        }
         self.owner.is_some() && !self.blocks.is_full()
     }
 

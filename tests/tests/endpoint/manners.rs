@@ -1,29 +1,22 @@
 //! What an endpoint leaves alone in the process that it is a guest of: signals, threads, output and `exec`.
-#![allow(unsafe_code)]
 
 use crate::harness::pair::{Pair, Way};
 use crate::harness::process::{alone, descriptors};
+use crate::harness::signals::{SIGNALS, pester, restore_default};
 use crate::harness::traffic::*;
 use crate::steps::Region;
 use flitwire::poll_thread::{Core, PollThread};
 use flitwire::{Endpoint, Error, Filter, Remote, Rights, Route, Tag, Token};
 use nix::fcntl::OFlag;
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction};
-use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
-use nix::time::ClockId;
-use nix::unistd::{dup, dup2_stderr, dup2_stdout, gettid};
+use nix::sys::signal::Signal;
+use nix::unistd::{dup, dup2_stderr, dup2_stdout};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, io, os::fd::AsRawFd, thread};
 
 over_each_way!(it_handles_no_signal_raises_none_and_prints_nothing, descriptors_close_on_exec, signals_disturb_nothing);
-
-fn handle(signal: Signal, handler: SigHandler) {
-    // SAFETY: the only handler here adds to an atomic.
-    unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }.unwrap();
-}
 
 /// A pair that has used every protocol, a mapped region and its descriptors.
 fn well_used(way: Way) -> Pair {
@@ -60,7 +53,7 @@ fn printed_by(body: impl FnOnce()) -> String {
 fn it_handles_no_signal_raises_none_and_prints_nothing(way: Way) {
     alone(|| {
         // A Rust program ignores it, and a C program dies of it.
-        handle(Signal::SIGPIPE, SigHandler::SigDfl);
+        restore_default(Signal::SIGPIPE);
         let signals = || status(&["SigBlk", "SigIgn", "SigCgt"]);
         let (before, threads, is_on_veth) = (signals(), status(&["Threads"]), way.network.is_some());
         let printed = printed_by(|| {
@@ -98,20 +91,6 @@ fn descriptors_close_on_exec(way: Way) {
             assert_ne!(i32::from_str_radix(flags, 8).unwrap() & OFlag::O_CLOEXEC.bits(), 0, "{file}");
         }
     });
-}
-
-static SIGNALS: AtomicU64 = AtomicU64::new(0);
-
-/// Interrupts this thread, and whatever system call it is in, 2,000 times a second.
-fn pester() -> Timer {
-    extern "C" fn count(_: i32) {
-        SIGNALS.fetch_add(1, Relaxed);
-    }
-    handle(Signal::SIGALRM, SigHandler::Handler(count));
-    let target = SigevNotify::SigevThreadId { signal: Signal::SIGALRM, thread_id: gettid().as_raw(), si_value: 0 };
-    let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(target)).unwrap();
-    timer.set(Expiration::Interval(Duration::from_micros(500).into()), TimerSetTimeFlags::empty()).unwrap();
-    timer
 }
 
 fn signals_disturb_nothing(way: Way) {

@@ -11,6 +11,7 @@ pub mod process;
 pub mod rdma;
 mod routes;
 pub mod seccomp;
+pub mod signals;
 pub mod simulated;
 pub mod traffic;
 pub mod xdp;

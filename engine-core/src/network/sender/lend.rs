@@ -11,7 +11,7 @@ use flitwire_pkt::record::{Head, Kind};
 
 impl Sender {
     /// Sends the start of a body that is longer than a block, and gives how much. If the device cannot, or there is
-    /// anything to repair, anything waiting or too little room, it changes nothing.
+    /// anything to repair, anything waiting or too little room, it sends nothing.
     pub fn lend(
         &mut self,
         pool: &mut FramePool,
@@ -35,7 +35,7 @@ impl Sender {
         self.outbox.push_lent(pool, &train, is_gone.then_some(wire.now));
         if is_gone {
             self.count_in_flight(count, wire.now);
-            self.count_unrequested(count, wants_ack, wire.now);
+            self.count_unrequested(count, &header, wire.now);
         } else {
             self.lost += count;
         }

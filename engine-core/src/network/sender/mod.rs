@@ -63,7 +63,8 @@ pub(super) struct Sender {
     last_event_at: Nanos,
     /// Probes since the last acknowledgement.
     probes: u32,
-    /// A timeout repeats a frame. On a reliable device it does only if the peer has answered that it still lacks it.
+    /// A timeout repeats a frame. On a reliable device, or for a lent frame, it does only if the peer has answered
+    /// that it still lacks it.
     may_repeat: bool,
     /// An acknowledgement with no news has come since the last probe.
     is_answered: bool,

@@ -2,6 +2,7 @@
 
 use super::Sender;
 use crate::memory::Index;
+use crate::network::lent_train::Shape;
 use crate::network::outbox::{Fate, Frame, FramePool};
 use crate::network::{ACK_DELAY, Device, Nanos, pieces};
 use flitwire_pkt::Locator;
@@ -83,30 +84,29 @@ impl Sender {
             return (1, self.send_in_pieces(pool, wire, first));
         }
         let is_pressed = is_repeat || self.held > 0 || self.room() == 0 || !pool.has_spare();
+        let (length, frame_size) = (usize::from(pool.frames[first].length), self.outbox.frame_size);
+        let stride = if length == Shape::stride_within(frame_size) { length } else { frame_size };
         let (mut index, mut count) = (first, 0);
-        let (end, has_asked) = loop {
+        let (end, last) = loop {
             let frame = &pool.frames[index];
             count += 1;
             let follower = pool.frames.next(index).filter(|&next| {
                 let next = &pool.frames[next];
                 let is_alike = next.fate == Fate::Due && (next.transmissions > 0) == is_repeat && next.block == block;
-                is_alike
-                    && usize::from(frame.length) == self.outbox.frame_size
-                    && next.length <= frame.length
-                    && count < most
+                is_alike && usize::from(frame.length) == stride && next.length <= frame.length && count < most
             });
             let wants_ack = follower.is_none() && (is_pressed || self.is_ack_due(count));
             let header = Header { kind: frame.kind, sequence: frame.sequence, wants_ack, ..wire.header };
             header.write(frame.bytes(&mut pool.blocks));
             match follower {
                 Some(follower) => index = follower,
-                None => break (frame.end(), wants_ack),
+                None => break (frame.end(), header),
             }
         };
         let train = pool.blocks.bytes(block, start.into(), end - usize::from(start));
-        let taken = wire.device.transmit(wire.to, train, self.outbox.frame_size);
+        let taken = wire.device.transmit(wire.to, train, stride);
         if taken == count as usize {
-            self.count_unrequested(count, has_asked, wire.now);
+            self.count_unrequested(count, &last, wire.now);
         }
         let mut after = Some(first);
         for _ in 0..taken {
@@ -153,13 +153,13 @@ impl Sender {
         self.unrequested + count >= self.congestion.window() / 4
     }
 
-    /// Follows the sending of `count` frames, of which the last may have asked.
+    /// Follows the sending of `count` frames, of which the `last` had this header.
     #[inline]
-    pub(super) fn count_unrequested(&mut self, count: u32, has_asked: bool, now: Nanos) {
+    pub(super) fn count_unrequested(&mut self, count: u32, last: &Header, now: Nanos) {
         // The timeout stops allowing for a delayed acknowledgement, but this request comes later than its start.
-        if has_asked && self.unrequested > 0 {
+        if last.wants_ack && self.unrequested > 0 {
             self.last_event_at = now.min(self.last_event_at + ACK_DELAY);
         }
-        self.unrequested = if has_asked { 0 } else { self.unrequested + count };
+        self.unrequested = if last.wants_ack { 0 } else { self.unrequested + count };
     }
 }
