@@ -36,7 +36,11 @@ fn most_of_a_long_message_goes_without_a_copy_whatever_the_size_of_frame() {
         let peer = (1, world.connect(0, 1).0);
         transfer(&mut world, peer, [4 * MIB]);
         assert!(transfer(&mut world, peer, [4 * MIB]) >= 50, "of 64 trains, with frames of {frame_size}");
-        assert!(transfer(&mut world, peer, (65_500..65_520).chain([128 * KIB, 256 * KIB + 1])) >= 12);
+        // Each way that a body can end in its last frame.
+        let payload = frame_size / 64 * 64 - 16;
+        let ends = (0..50).map(|past| 40 * KIB / payload * payload - 40 + past);
+        assert_eq!(transfer(&mut world, peer, ends), 50);
+        assert!(transfer(&mut world, peer, [32 * KIB, 64 * KIB, 128 * KIB, 256 * KIB + 1]) >= 6);
         assert_eq!(world[0].statistics().retransmitted, 0);
     }
 }

@@ -1,32 +1,26 @@
-//! Writing a whole train of a long body, for a device that may be reading its place meanwhile: each header goes in after
+//! Writing a train of a long body, for a device that may be reading its place meanwhile: each header goes in after
 //! the bytes that it speaks for.
 
 use super::Nanos;
 use super::frame_blocks::BLOCK;
-use crate::link::write_head;
+use crate::link::{write_head, write_record};
 use crate::memory::lines::{LINE, Line, copy_lines, stream};
 use core::sync::atomic::{Ordering::Release, fence};
 use flitwire_pkt::frame::{Header, Kind};
-use flitwire_pkt::record::Head;
+use flitwire_pkt::record::{self, Head};
 
 const MOST_FRAMES: usize = 64;
 /// One train in this many is written the other way, to time that.
 const TRIAL_EVERY: u32 = 64;
 
-/// How a train is cut: into frames of whole cache lines, as many as leave no room for another in a block.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a train is cut: into equal frames of whole cache lines.
+#[derive(Clone, Copy)]
 pub(super) struct Shape {
     pub stride: usize,
     pub count: usize,
 }
 
 impl Shape {
-    /// `None` if a block would have too many frames.
-    pub fn within(frame_size: usize) -> Option<Self> {
-        let stride = Self::stride_within(frame_size);
-        Some(Self { stride, count: BLOCK / stride }).filter(|shape| shape.count <= MOST_FRAMES)
-    }
-
     #[inline]
     pub fn stride_within(frame_size: usize) -> usize {
         frame_size / LINE * LINE
@@ -34,6 +28,11 @@ impl Shape {
 
     pub fn length(self) -> usize {
         self.count * self.stride
+    }
+
+    /// Where it belongs in its block: at the end, so that no frame is put behind it.
+    pub fn start(self) -> usize {
+        BLOCK - self.length()
     }
 }
 
@@ -43,39 +42,54 @@ pub(super) struct Train<'a> {
     pub header: Header,
     /// That of the record which it starts, if it does not carry one on.
     pub head: Option<Head>,
-    /// It is longer than the train.
-    pub body: &'a [u8],
+    /// As much as fills its frames.
+    body: &'a [u8],
+    /// The end of the body, if that has a last frame to itself, which is padded.
+    tail: &'a [u8],
 }
 
-impl Train<'_> {
+impl<'a> Train<'a> {
+    /// As much as fits a block of a `body`; `None` if it fills no frame, or a block would have too many.
+    pub fn new(frame_size: usize, header: Header, head: Head, body: &'a [u8]) -> Option<Self> {
+        let (stride, head) =
+            (Shape::stride_within(frame_size), Some(head).filter(|head| head.kind() != record::Kind::MORE));
+        let (payload, skipped) = (stride - Header::SIZE, head.map_or(0, |_| Head::SIZE));
+        let most = Some(BLOCK / stride).filter(|&most| most <= MOST_FRAMES)?;
+        let full = Some(most.min((skipped + body.len()) / payload)).filter(|&full| full > 0)?;
+        let (body, rest) = body.split_at(full * payload - skipped);
+        let tail = if full < most && Head::SIZE + rest.len() <= payload { rest } else { &[] };
+        Some(Self { shape: Shape { stride, count: full + usize::from(!tail.is_empty()) }, header, head, body, tail })
+    }
+
     /// How much of the body it holds.
     pub fn taken(&self) -> usize {
-        self.before(self.shape.count - 1, self.shape.stride)
+        self.body.len() + self.tail.len()
     }
 
-    /// How much of the body comes before an `offset`, which is past any heads, in the frame with this `number`.
-    fn before(&self, number: usize, offset: usize) -> usize {
-        number * self.shape.stride + offset - (number + 1) * Header::SIZE - self.head.map_or(0, |_| Head::SIZE)
-    }
-
-    pub fn kind_of(&self, number: usize) -> Kind {
-        if number == 0 && self.head.is_some() { Kind::RECORDS } else { Kind::MORE }
+    fn full_frames(&self) -> usize {
+        self.shape.count - usize::from(!self.tail.is_empty())
     }
 
     #[inline(always)]
-    fn header_of(&self, number: usize) -> Header {
+    pub fn header_of(&self, number: usize) -> Header {
+        let has_head = number == 0 && self.head.is_some() || number == self.full_frames();
         Header {
-            kind: self.kind_of(number),
+            kind: if has_head { Kind::RECORDS } else { Kind::MORE },
             sequence: self.header.sequence.plus(number as u32),
             wants_ack: self.header.wants_ack && number + 1 == self.shape.count,
             ..self.header
         }
     }
 
-    /// Fills what a frame's header leaves of its first line.
+    /// How much of the body comes before a full frame's second line.
+    fn before_second_line(&self, number: usize) -> usize {
+        number * self.shape.stride + LINE - (number + 1) * Header::SIZE - self.head.map_or(0, |_| Head::SIZE)
+    }
+
+    /// Fills what a full frame's header leaves of its first line.
     #[inline(always)]
     fn start_payload(&self, number: usize, place: &mut [u8]) {
-        let end = self.before(number, LINE);
+        let end = self.before_second_line(number);
         match self.head.filter(|_| number == 0) {
             Some(head) => {
                 write_head(place, head, self.shape.stride - Header::SIZE - Head::SIZE);
@@ -94,22 +108,30 @@ impl Train<'_> {
     }
 
     fn later_lines(&self, number: usize) -> &[u8] {
-        &self.body[self.before(number, LINE)..][..self.shape.stride - LINE]
+        &self.body[self.before_second_line(number)..][..self.shape.stride - LINE]
     }
 
     pub fn write(&self, place: &mut [u8], stores: Stores) {
         let stride = self.shape.stride;
+        let (full, last) = place.split_at_mut(self.full_frames() * stride);
+        if let Some(records) = last.get_mut(Header::SIZE..) {
+            let end = write_record(records, Head::MORE, self.tail);
+            records[end..].fill(record::Kind::PADDING.0);
+        }
         if stores == Stores::Streamed {
-            stream(place.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[LINE..], self.later_lines(n))));
-            stream(place.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[..LINE], self.first_line(n))));
-            return;
+            stream(full.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[LINE..], self.later_lines(n))));
+            stream(full.chunks_exact_mut(stride).zip(0..).map(|(frame, n)| (&mut frame[..LINE], self.first_line(n))));
+        } else {
+            for (frame, number) in full.chunks_exact_mut(stride).zip(0..) {
+                self.start_payload(number, &mut frame[Header::SIZE..LINE]);
+                copy_lines(&mut frame[LINE..], self.later_lines(number));
+            }
+            fence(Release);
+            full.chunks_exact_mut(stride).zip(0..).for_each(|(frame, number)| self.header_of(number).write(frame));
         }
-        for (frame, number) in place.chunks_exact_mut(stride).zip(0..) {
-            self.start_payload(number, &mut frame[Header::SIZE..LINE]);
-            copy_lines(&mut frame[LINE..], self.later_lines(number));
+        if !last.is_empty() {
+            self.header_of(self.full_frames()).write(last);
         }
-        fence(Release);
-        place.chunks_exact_mut(stride).zip(0..).for_each(|(frame, number)| self.header_of(number).write(frame));
     }
 }
 
@@ -120,7 +142,7 @@ pub(super) enum Stores {
     Streamed,
 }
 
-/// How long a train takes to write in each way. Through the caches is best for its reader too, unless each line has to be
+/// How long a frame takes to write in each way. Through the caches is best for its reader too, unless each line has to be
 /// taken back from a distant core that read it last time. That is three times as slow, and can change at any moment.
 #[derive(Default)]
 pub(super) struct Timings {

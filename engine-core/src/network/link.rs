@@ -4,7 +4,7 @@ use super::connection::{Connection, Phase};
 use super::copies::Lane;
 use super::frame_blocks::BLOCK;
 use super::outbox::FramePool;
-use super::sender::{Sender, Wire};
+use super::sender::{LEAST_LENT, Sender, Wire};
 use super::{BUSY_FOR, Clock, Connections, Device, EAGER_LIMIT, HEAD_START, Nanos, Network};
 use crate::inspect::{Effort, LinkFigures};
 use crate::link::{Activity, Fill, Handler, Link, Portion, PullTarget, Slot, Statistics, fill_record};
@@ -22,7 +22,7 @@ const FAREWELLS: usize = 3;
 impl<D: Device, C: Clock> Network<'_, D, C> {
     #[inline(never)]
     fn write_anyhow(&mut self, peer: Slot, head: Head, body: &[u8], portion: Portion) -> Option<usize> {
-        if body.len() > BLOCK
+        if body.len() >= LEAST_LENT
             && portion == Portion::Prefix
             && let Some(taken) = self.lend(peer, head, body)
         {

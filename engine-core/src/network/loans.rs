@@ -7,10 +7,10 @@
 //! read. So the memory serves one connection with one length of frame, and a header goes in after its body: such a copy,
 //! if it is read from its start, is either a frame that has arrived already or a true one that is early.
 
-use super::Clock;
 use super::frame_blocks::FrameBlocks;
 use super::lent_train::{Shape, Timings, Train};
 use super::zero_copy::{ZERO_COPY_MEMORY, ZeroCopy};
+use super::{Clock, Nanos};
 use crate::link::Slot;
 use crate::memory::Index;
 use core::ops::Range;
@@ -23,13 +23,13 @@ const MOST_SETBACKS: u32 = 6;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Owner {
     pub peer: Slot,
-    pub shape: Shape,
+    pub stride: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Loans {
     /// The block that is kept for each train, oldest first. Their rooms follow each other round the memory.
-    blocks: heapless::Deque<Index, ROOMS>,
+    blocks: heapless::Deque<(Index, Shape), ROOMS>,
     first_room: usize,
     owner: Option<Owner>,
     /// How many trains have gone by copy, for want of memory that serves them, since one was last lent.
@@ -70,10 +70,10 @@ impl Loans {
     ) -> Option<Range<usize>> {
         let room = self.room(self.blocks.len(), train.shape);
         let place = &mut device.memory()?[room.clone()];
-        self.blocks.push_back(block).ok()?;
+        self.blocks.push_back((block, train.shape)).ok()?;
         let (stores, start) = (self.timings.choose(), clock.now());
         train.write(place, stores);
-        self.timings.add(stores, clock.now() - start);
+        self.timings.add(stores, (clock.now() - start) / train.shape.count as Nanos);
         Some(room)
     }
 
@@ -84,13 +84,13 @@ impl Loans {
 
     /// Whether the bytes of this block are in the device's memory.
     pub fn holds(&self, block: Index) -> bool {
-        self.blocks.iter().any(|&lent| lent == block)
+        self.blocks.iter().any(|&(lent, _)| lent == block)
     }
 
     /// The last frame in `block` has been freed.
     #[inline(always)]
     pub fn on_release(&mut self, block: Index) {
-        if self.blocks.front() == Some(&block) {
+        if self.blocks.front().is_some_and(|&(lent, _)| lent == block) {
             self.blocks.pop_front();
             self.first_room = (self.first_room + 1) % ROOMS;
         }
@@ -99,12 +99,13 @@ impl Loans {
     /// Copies each train to its block.
     #[cold]
     pub fn recall(&mut self, device: &mut dyn ZeroCopy, blocks: &mut FrameBlocks) {
-        if let (Some(Owner { shape, .. }), Some(memory)) = (self.owner.take(), device.memory()) {
-            for (position, &block) in self.blocks.iter().enumerate() {
-                blocks.bytes(block, 0, shape.length()).copy_from_slice(&memory[self.room(position, shape)]);
+        if let Some(memory) = device.memory() {
+            for (position, &(block, shape)) in self.blocks.iter().enumerate() {
+                blocks.bytes(block, shape.start(), shape.length()).copy_from_slice(&memory[self.room(position, shape)]);
             }
         }
         self.blocks.clear();
+        self.owner = None;
         device.give_up();
     }
 

@@ -256,8 +256,8 @@ impl Outbox {
         let (block, continues, length) = (pool.blocks.numbers.take(), self.last_record, shape.stride as u16);
         let (fate, sent_at) = sent_at.map_or((Fate::Due, 0), |now| (Fate::InFlight, now));
         for number in 0..shape.count as u16 {
-            let (sequence, kind) = (self.next, train.kind_of(number.into()));
-            let start = number * length;
+            let Header { sequence, kind, .. } = train.header_of(number.into());
+            let start = shape.start() as u16 + number * length;
             self.push(pool, Frame { sequence, kind, fate, transmissions: 1, continues, sent_at, block, start, length });
         }
     }

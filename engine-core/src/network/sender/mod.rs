@@ -5,6 +5,7 @@ mod lend;
 mod recovery;
 mod transmit;
 
+pub(super) use lend::LEAST_LENT;
 pub(super) use recovery::Timeout;
 pub(super) use transmit::Wire;
 
