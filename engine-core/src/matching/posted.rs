@@ -28,9 +28,8 @@ impl Class {
     }
 
     #[inline(always)]
-    fn queue<'a>(&self, queues: &'a Table<List>, number: usize, envelope: Envelope) -> Option<&'a List> {
-        ((envelope.tag ^ self.first_tag) & self.common_bits == 0)
-            .then(|| queues.get(envelope.key(self.mask, number)))?
+    fn may_accept(&self, envelope: Envelope) -> bool {
+        (envelope.tag ^ self.first_tag) & self.common_bits == 0
     }
 }
 
@@ -81,7 +80,7 @@ impl<'m> Posted<'m> {
     /// False only if none of the other receives accepts `envelope`.
     #[inline(always)]
     pub fn has_filed_for(&self, envelope: Envelope) -> bool {
-        let has_queue = |(number, class): (usize, &Class)| class.queue(&self.queues, number, envelope).is_some();
+        let has_queue = |(number, class): (usize, &Class)| self.queues.get(envelope.key(class.mask, number)).is_some();
         self.filed > 0 && (self.classes.iter().enumerate().any(has_queue) || !self.unclassed.is_empty())
     }
 
@@ -118,7 +117,8 @@ impl<'m> Posted<'m> {
     fn find_filed<T: Posting>(&self, receives: &Slab<T>, envelope: Envelope) -> Option<Index> {
         let mut earliest = receives.iter(&self.unclassed).find(|&index| receives[index].pattern().accepts(envelope));
         for (number, class) in self.classes.iter().enumerate() {
-            if let Some(index) = class.queue(&self.queues, number, envelope).and_then(List::first)
+            if class.may_accept(envelope)
+                && let Some(index) = self.queues.get(envelope.key(class.mask, number)).and_then(List::first)
                 && earliest.is_none_or(|other| self.filings[index as usize].order < self.filings[other as usize].order)
             {
                 earliest = Some(index);

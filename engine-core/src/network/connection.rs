@@ -3,7 +3,7 @@
 use super::attendance::Attendance;
 use super::control::Control;
 use super::crowd::{Crowd, Tally};
-use super::outbox::FramePool;
+use super::frame_pool::FramePool;
 use super::receiver::{HoldingPool, REACH, Receiver};
 use super::restraint::Asking;
 use super::sender::{Sender, Wire};

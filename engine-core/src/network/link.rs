@@ -3,7 +3,7 @@
 use super::connection::{Connection, Phase};
 use super::copies::Lane;
 use super::frame_blocks::BLOCK;
-use super::outbox::FramePool;
+use super::frame_pool::FramePool;
 use super::sender::{LEAST_LENT, Sender, Wire};
 use super::{BUSY_FOR, Clock, Connections, Device, EAGER_LIMIT, HEAD_START, Nanos, Network};
 use crate::inspect::{Effort, LinkFigures};

@@ -47,6 +47,9 @@ pub struct Bottleneck {
     pub depth: Nanos,
 }
 
+/// A frame, and where it is to be read from if it was not copied.
+type Carried = (Datagram, Option<Source>);
+
 /// Sees every frame and may change it. Those for which it gives false are dropped.
 pub(super) type Gate = Rc<RefCell<Box<dyn FnMut(&mut Datagram) -> bool>>>;
 
@@ -68,7 +71,7 @@ pub struct Fabric {
     /// When a frame last entered or left.
     pub(super) last_event_at: Nanos,
     /// By place, then by time of arrival and order of sending.
-    pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), (Datagram, Option<Source>)>>,
+    pub(super) inboxes: Vec<BTreeMap<(Nanos, u64), Carried>>,
     /// How many trains devices have been offered.
     pub(super) transmits: u64,
     carried: u64,
@@ -215,7 +218,7 @@ impl Fabric {
     /// Takes the next frame that has arrived at `place`, with any that are merged with it.
     pub fn next_packet(&mut self, place: usize) -> Option<Datagram> {
         let (now, inbox) = (self.now, &mut self.inboxes[place]);
-        let mut read = |(mut datagram, source): (Datagram, Option<Source>)| {
+        let mut read = |(mut datagram, source): Carried| {
             self.stale_frames += u64::from(source.is_some_and(|source| source.read_into(&mut datagram)));
             datagram
         };

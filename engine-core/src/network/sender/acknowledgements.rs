@@ -1,7 +1,7 @@
 //! Learning from acknowledgements which frames have arrived.
 
 use super::{Arrival, Sender};
-use crate::network::outbox::{Fate, Frame, FramePool};
+use crate::network::frame_pool::{Fate, Frame, FramePool};
 use crate::network::{Delivery, Nanos};
 use flitwire_pkt::frame::Sequence;
 

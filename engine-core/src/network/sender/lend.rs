@@ -2,9 +2,9 @@
 
 use super::{Sender, Wire};
 use crate::link::Slot;
+use crate::network::frame_pool::FramePool;
 use crate::network::lent_train::Train;
 use crate::network::loans::Owner;
-use crate::network::outbox::FramePool;
 use crate::network::{Clock, Device};
 use flitwire_pkt::frame::Header;
 use flitwire_pkt::record::Head;

@@ -10,7 +10,8 @@ pub(super) use recovery::Timeout;
 pub(super) use transmit::Wire;
 
 use super::congestion::Congestion;
-use super::outbox::{Frame, FramePool, Outbox};
+use super::frame_pool::{Frame, FramePool};
+use super::outbox::Outbox;
 use super::path::Path;
 use super::round_trip::RoundTrip;
 use super::{Delivery, Nanos};

@@ -6,7 +6,7 @@
 use super::{Arrival, Sender};
 use crate::memory::Index;
 use crate::network::crowd::Standing;
-use crate::network::outbox::{Fate, Frame, FramePool};
+use crate::network::frame_pool::{Fate, Frame, FramePool};
 use crate::network::path::Verdict;
 use crate::network::{ACK_DELAY, CHECK_EVERY, Delivery, Nanos};
 use flitwire_pkt::frame::{Ack, Sequence};

@@ -2,8 +2,8 @@
 
 use super::Sender;
 use crate::memory::Index;
+use crate::network::frame_pool::{Fate, Frame, FramePool};
 use crate::network::lent_train::Shape;
-use crate::network::outbox::{Fate, Frame, FramePool};
 use crate::network::{ACK_DELAY, Device, Nanos, pieces};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::Header;
