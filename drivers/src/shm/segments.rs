@@ -72,9 +72,14 @@ impl Segments {
     }
 
     fn grow(&mut self) -> io::Result<usize> {
+        let region = Arc::new(SharedRegion::create(SEGMENT, self.policy)?);
+        let mut rings: Vec<_> = (AREAS * AREA..=SEGMENT - RING_SIZE).step_by(RING_SIZE).collect();
+        // A peer polls one ring from each of many segments. At the same offset, they would compete for one set of its caches.
+        let turn = region.as_ptr().addr().get() / SEGMENT % rings.len();
+        rings.rotate_left(turn);
         self.segments.push(Segment {
-            region: Arc::new(SharedRegion::create(SEGMENT, self.policy)?),
-            rings: (AREAS * AREA..=SEGMENT - RING_SIZE).step_by(RING_SIZE).collect(),
+            region,
+            rings,
             areas: (0..AREAS).map(|area| area * AREA).collect(),
             borrowers: [Slot(0); AREAS],
         });
