@@ -129,8 +129,11 @@ fn sockets_send_from_a_file_over_ipv4_and_ipv6() {
             });
             hosts[0].inside(|| send_until_one_file_lasts(&mut sender, peer, &mut receiver));
             assert_eq!(hosts[0].count("Ip", "FragCreates"), 0);
-            drop(sender);
-            assert_eq!(train_file(), None);
+            sender.remove(peer).unwrap();
+            until(|| {
+                sender.progress();
+                train_file().is_none()
+            });
         }
     });
 }

@@ -199,6 +199,9 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
     fn tend(&mut self, handler: &mut impl Handler) {
         self.poll(handler);
         self.device.bounces(&mut |frame, why| _ = self.connections.on_bounce(handler, frame, why, self.clock.now()));
+        if let Some(device) = self.device.zero_copy() {
+            self.connections.frames.loans.tidy(device);
+        }
     }
 
     #[inline(always)]

@@ -32,6 +32,7 @@ pub(super) struct Loans {
     blocks: heapless::Deque<(Index, Shape), ROOMS>,
     first_room: usize,
     owner: Option<Owner>,
+    is_orphaned: bool,
     /// How many trains have gone by copy, for want of memory that serves them, since one was last lent.
     passed_over: u32,
     /// How many have been lent from this memory.
@@ -115,6 +116,13 @@ impl Loans {
 
     /// The next connection in this slot must not get the same memory.
     pub fn forget(&mut self, peer: Slot) {
-        self.owner.take_if(|owner| owner.peer == peer);
+        self.is_orphaned |= self.owner.take_if(|owner| owner.peer == peer).is_some();
+    }
+
+    /// Gives up memory whose connection has ended.
+    pub fn tidy(&mut self, device: &mut dyn ZeroCopy) {
+        if core::mem::take(&mut self.is_orphaned) && self.owner.is_none() {
+            device.give_up();
+        }
     }
 }

@@ -26,12 +26,12 @@ const CONTROLS: [usize; 5] = [0, 1, 16, 32, 48];
 const FIRST_SLOT: usize = 64;
 const SEGMENT: usize = 2 * MIB;
 const AREAS: usize = 768 * KIB;
-/// The word at which the ring to an endpoint's first peer starts.
-const FIRST_RING: usize = (AREAS + ((SEGMENT - AREAS) / RING_SIZE - 1) * RING_SIZE) / 8;
 
 /// Mappings of its own of every segment, doorbell and mapped region in the process.
 struct Scribbler {
     regions: Vec<MappedRegion>,
+    /// For each that is a segment, the word at which its ring in use starts.
+    rings: Vec<Option<usize>>,
     random: Rng,
 }
 
@@ -39,22 +39,24 @@ impl Scribbler {
     fn new(random: Rng) -> Self {
         let files = descriptors().into_iter().filter(|(_, file)| file.contains("memfd:flitwire"));
         let open = |(path, _)| MappedRegion::open(File::options().read(true).write(true).open(path).unwrap().into());
-        Self { regions: files.map(open).collect::<Result<_, _>>().unwrap(), random }
+        let regions: Vec<_> = files.map(open).collect::<Result<_, _>>().unwrap();
+        let rings = regions.iter().map(|region| (region.len() == SEGMENT).then(|| ring_in(words_of(region)))).collect();
+        Self { regions, rings, random }
     }
 
     /// In the order that their endpoints were opened.
-    fn segments(&self) -> impl Iterator<Item = &[AtomicU64]> {
-        self.regions.iter().filter(|region| region.len() == SEGMENT).map(words_of)
+    fn rings(&self) -> impl Iterator<Item = &[AtomicU64]> {
+        self.regions.iter().zip(&self.rings).filter_map(|(region, &ring)| Some(&words_of(region)[ring?..]))
     }
 
     fn scribble(&mut self) {
-        let Self { regions, random } = self;
-        let region = &regions[random.usize(..regions.len())];
-        let words = words_of(region);
-        let index = match region.len() {
-            SEGMENT => place_in_segment(words, random),
+        let Self { regions, rings, random } = self;
+        let chosen = random.usize(..regions.len());
+        let words = words_of(&regions[chosen]);
+        let index = match rings[chosen] {
+            Some(ring) => place_in_segment(words, ring, random),
             // A doorbell is the first word, and a gate and a length are the first two of the last 128 bytes.
-            _ => [0, words.len() - 16, words.len() - 15][random.usize(..3)],
+            None => [0, words.len() - 16, words.len() - 15][random.usize(..3)],
         };
         let (old, shift) = (words[index].load(Relaxed), 8 * random.u32(..8));
         let new = match random.u8(..8) {
@@ -76,17 +78,23 @@ fn words_of(region: &MappedRegion) -> &[AtomicU64] {
     unsafe { slice::from_raw_parts(region.as_ptr().as_ptr().cast(), region.len() / 8) }
 }
 
+/// A ring's count of what has been consumed does not start at zero.
+fn ring_in(segment: &[AtomicU64]) -> usize {
+    let mut rings = (AREAS..=SEGMENT - RING_SIZE).step_by(RING_SIZE).map(|offset| offset / 8);
+    rings.find(|ring| segment[ring + CONTROLS[2]].load(Relaxed) != 0).expect("the endpoint has a peer")
+}
+
 /// Mostly a word of one of the newest records, which may not have been read yet, or of its body.
-fn place_in_segment(words: &[AtomicU64], random: &mut Rng) -> usize {
-    let slot = |index: usize| FIRST_RING + FIRST_SLOT + index % SLOTS * 8;
+fn place_in_segment(words: &[AtomicU64], ring: usize, random: &mut Rng) -> usize {
+    let slot = |index: usize| ring + FIRST_SLOT + index % SLOTS * 8;
     let stamp = |index: usize| words[slot(index)].load(Relaxed);
     let newest =
         (0..SLOTS).find(|&index| stamp(index + 1) as u32 != (stamp(index) as u32).wrapping_add(1)).unwrap_or(0);
     let record = newest + SLOTS - random.usize(..3).saturating_sub(1) * random.usize(..6);
     match random.u8(..16) {
-        0..3 => FIRST_RING + CONTROLS[random.usize(..CONTROLS.len())],
+        0..3 => ring + CONTROLS[random.usize(..CONTROLS.len())],
         3..6 => ((stamp(record) >> 32) as usize / 8 + random.usize(..16)) % words.len(),
-        6 => FIRST_RING + random.usize(..RING_SIZE / 8),
+        6 => ring + random.usize(..RING_SIZE / 8),
         _ => slot(record) + random.usize(..8),
     }
 }
@@ -252,7 +260,7 @@ fn no_bit_of_a_request_for_help_or_of_its_claim_leads_the_sender_astray() {
         let back = pass(&mut sender, peer, &mut receiver, 8);
         pass(&mut receiver, back, &mut sender, 8);
         let scribbler = Scribbler::new(Rng::new());
-        let ring = scribbler.segments().nth(1).map(|words| &words[FIRST_RING..]).unwrap();
+        let ring = scribbler.rings().nth(1).unwrap();
         let claim = &ring[CONTROLS[3]];
         for (word, bit) in (0..64).flat_map(|bit| [(Word::Claim, bit), (Word::Address, bit)]) {
             sender.send(peer, Tag(0), message(LENGTH, 1), Token(0)).unwrap();
