@@ -46,6 +46,26 @@ fn most_of_a_long_message_goes_without_a_copy_whatever_the_size_of_frame() {
 }
 
 #[test]
+fn so_do_short_ones_that_fill_a_train_together() {
+    let mut world = eager_world(2, 1472);
+    let peer = (1, world.connect(0, 1).0);
+    transfer(&mut world, peer, [4 * MIB]);
+    // The sender's credit grows as it goes.
+    for length in [16 * KIB, 4 * KIB, 1000] {
+        let before = world.fabric().lent_trains;
+        let messages: Vec<_> = (0..60).map(|seed| Bytes::message(seed, length)).collect();
+        for message in messages.iter().cycle().take(120) {
+            world[0].send(peer.1, Label::Untagged, message.clone(), Token(0)).unwrap();
+        }
+        for message in messages.iter().cycle().take(120) {
+            assert!(world.receive(1, Filter::untagged(), length).message() == Ok(&message[..]));
+            assert_eq!(world.completion(0).result, Ok(()));
+        }
+        assert!(world.fabric().lent_trains - before >= (60 * length / (64 * KIB)).max(1) as u64, "of {length} bytes");
+    }
+}
+
+#[test]
 fn a_duplicate_that_is_read_after_its_place_was_used_again_does_no_harm() {
     let mut world = eager_world(3, 1472);
     let peers = [1, 2].map(|to| (to, world.connect(0, to).0));
@@ -132,6 +152,7 @@ fn sockets_send_from_a_file_over_ipv4_and_ipv6() {
             sender.remove(peer).unwrap();
             until(|| {
                 sender.progress();
+                receiver.progress();
                 train_file().is_none()
             });
         }

@@ -9,7 +9,7 @@ use super::restraint::Asking;
 use super::sender::{Sender, Wire};
 use super::silence::Silence;
 use super::{Capabilities, Device, Group, Nanos};
-use crate::link::Statistics;
+use crate::link::{Slot, Statistics};
 use flitwire_pkt::Locator;
 use flitwire_pkt::frame::{Ack, Callsign, ConnectionId, Header, Kind, Ping, Sequence};
 use flitwire_pkt::handshake::{Greeting, Proposal, Terms};
@@ -141,12 +141,12 @@ impl Open {
         &mut self,
         pool: &mut FramePool,
         device: &mut impl Device,
-        to: &Locator,
+        (peer, to): (Slot, &Locator),
         now: Nanos,
         statistics: &mut Statistics,
     ) {
         let header = self.header(Kind::RECORDS);
-        if let Some(repeats) = self.sender.transmit(pool, Wire { device, to, header, now }) {
+        if let Some(repeats) = self.sender.transmit(pool, Wire { device, peer, to, header, now }) {
             statistics.retransmitted += u64::from(repeats);
             self.receiver.on_ack_carried();
         }

@@ -135,6 +135,20 @@ impl<'a> Train<'a> {
     }
 }
 
+/// Whether a train that has been made elsewhere has a shape that can be lent, and is long enough to pay for the copy.
+pub(super) fn is_worth_copying(train: &[u8], stride: usize) -> bool {
+    let is_even = stride.is_multiple_of(LINE) && train.len().is_multiple_of(stride) && BLOCK / stride <= MOST_FRAMES;
+    is_even && train.len() >= BLOCK / 2 && cfg!(target_arch = "x86_64")
+}
+
+/// Writes such a train past the caches.
+pub(super) fn stream_copy(place: &mut [u8], train: &[u8], stride: usize) {
+    for part in [LINE..stride, 0..LINE] {
+        let frames = place.chunks_exact_mut(stride).zip(train.chunks_exact(stride));
+        stream(frames.map(|(place, frame)| (&mut place[part.clone()], &frame[part.clone()])));
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stores {
     Cached,

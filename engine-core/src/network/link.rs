@@ -44,9 +44,10 @@ impl<D: Device, C: Clock> Network<'_, D, C> {
         let (header, now) = (open.header(Kind::RECORDS), self.clock.now());
         let taken = open.sender.lend(
             frames,
-            Wire { device: &mut self.device, to: locator, header, now },
+            Wire { device: &mut self.device, peer, to: locator, header, now },
             &self.clock,
-            (peer, head, body),
+            head,
+            body,
         )?;
         open.receiver.on_ack_carried();
         self.connections.watch(peer, 0);
@@ -65,7 +66,7 @@ impl<D: Device, C: Clock> Network<'_, D, C> {
         let Phase::Open(open) = &mut table.get_mut(peer.index())?.as_mut()?.phase else { return None };
         let was_empty = open.sender.outbox.unsent.is_none();
         let taken = write(&mut open.sender, frames, &mut self.scratch)?;
-        if open.sender.outbox.has_whole_train(frames) {
+        if open.sender.outbox.end_whole_train(frames) {
             self.flush(peer);
         } else if was_empty {
             self.connections.watch(peer, 0);
@@ -118,7 +119,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         let Connection { phase: Phase::Open(open), locator, .. } = table.get_mut(peer.index())?.as_mut()? else {
             return None;
         };
-        let wire = Wire { device: &mut self.device, to: locator, header: open.header(Kind::RECORDS), now };
+        let wire = Wire { device: &mut self.device, peer, to: locator, header: open.header(Kind::RECORDS), now };
         if body.len() > UNCUT || open.sender.send_alone(frames, wire, head, body).is_none() {
             let written = self.write_anyhow(peer, head, body, Portion::Whole);
             self.flush(peer);
@@ -163,7 +164,7 @@ impl<D: Device, C: Clock> Link for Network<'_, D, C> {
         if let Phase::Open(open) = &mut connection.phase
             && open.sender.outbox.unsent.is_some()
         {
-            open.transmit(frames, &mut self.device, &connection.locator, self.clock.now(), statistics);
+            open.transmit(frames, &mut self.device, (peer, &connection.locator), self.clock.now(), statistics);
             self.connections.watch(peer, 0);
             self.activity = Activity::Busy;
         }

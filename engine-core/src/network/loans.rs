@@ -1,4 +1,4 @@
-//! The trains that lie in a device's [`ZeroCopy`] memory, and not in their own blocks.
+//! The trains that lie in a device's [`ZeroCopy`] memory.
 //!
 //! A train's room is used again only once the train has been acknowledged without a repeat, which shows that the device
 //! has sent it. A repeat recalls all the trains to their blocks, and gives the memory up.
@@ -8,7 +8,7 @@
 //! if it is read from its start, is either a frame that has arrived already or a true one that is early.
 
 use super::frame_blocks::FrameBlocks;
-use super::lent_train::{Shape, Timings, Train};
+use super::lent_train::{Shape, Timings, Train, stream_copy};
 use super::zero_copy::{ZERO_COPY_MEMORY, ZeroCopy};
 use super::{Clock, Nanos};
 use crate::link::Slot;
@@ -28,8 +28,9 @@ pub(super) struct Owner {
 
 #[derive(Default)]
 pub(super) struct Loans {
-    /// The block that is kept for each train, oldest first. Their rooms follow each other round the memory.
-    blocks: heapless::Deque<(Index, Shape), ROOMS>,
+    /// The block that is kept for each train, oldest first. Their rooms follow each other round the memory. One with no
+    /// shape was copied from its block.
+    blocks: heapless::Deque<(Index, Option<Shape>), ROOMS>,
     first_room: usize,
     owner: Option<Owner>,
     is_orphaned: bool,
@@ -69,23 +70,43 @@ impl Loans {
         train: &Train,
         clock: &impl Clock,
     ) -> Option<Range<usize>> {
-        let room = self.room(self.blocks.len(), train.shape);
+        let room = self.room(self.blocks.len(), train.shape.length());
         let place = &mut device.memory()?[room.clone()];
-        self.blocks.push_back((block, train.shape)).ok()?;
+        self.blocks.push_back((block, Some(train.shape))).ok()?;
         let (stores, start) = (self.timings.choose(), clock.now());
         train.write(place, stores);
         self.timings.add(stores, (clock.now() - start) / train.shape.count as Nanos);
         Some(room)
     }
 
-    fn room(&self, position: usize, shape: Shape) -> Range<usize> {
-        let start = (self.first_room + position) % ROOMS * ROOM;
-        start..start + shape.length()
+    /// The same for a train that is in its block already.
+    pub fn lend_copy(
+        &mut self,
+        device: &mut dyn ZeroCopy,
+        block: Index,
+        train: &[u8],
+        stride: usize,
+    ) -> Option<Range<usize>> {
+        let room = self.room(self.blocks.len(), train.len());
+        let place = &mut device.memory()?[room.clone()];
+        self.blocks.push_back((block, None)).ok()?;
+        stream_copy(place, train, stride);
+        Some(room)
     }
 
-    /// Whether the bytes of this block are in the device's memory.
+    fn room(&self, position: usize, length: usize) -> Range<usize> {
+        let start = (self.first_room + position) % ROOMS * ROOM;
+        start..start + length
+    }
+
+    /// Whether a train of this block's is in the device's memory.
     pub fn holds(&self, block: Index) -> bool {
         self.blocks.iter().any(|&(lent, _)| lent == block)
+    }
+
+    /// Whether it is only there.
+    pub fn holds_only_copy(&self, block: Index) -> bool {
+        self.blocks.iter().any(|&(lent, shape)| lent == block && shape.is_some())
     }
 
     /// The last frame in `block` has been freed.
@@ -102,7 +123,9 @@ impl Loans {
     pub fn recall(&mut self, device: &mut dyn ZeroCopy, blocks: &mut FrameBlocks) {
         if let Some(memory) = device.memory() {
             for (position, &(block, shape)) in self.blocks.iter().enumerate() {
-                blocks.bytes(block, shape.start(), shape.length()).copy_from_slice(&memory[self.room(position, shape)]);
+                let Some(shape) = shape else { continue };
+                let room = self.room(position, shape.length());
+                blocks.bytes(block, shape.start(), shape.length()).copy_from_slice(&memory[room]);
             }
         }
         self.blocks.clear();

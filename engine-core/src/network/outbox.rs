@@ -45,12 +45,16 @@ impl Outbox {
         self.next.since(self.oldest)
     }
 
-    /// Whether the frames that have not been sent fill their block, so that waiting would add none to their train.
+    /// Whether the frames that have not been sent fill their block, so that waiting would add none to their train. Its
+    /// last frame is then padded like the others.
     #[inline]
-    pub fn has_whole_train(&self, pool: &FramePool) -> bool {
+    pub fn end_whole_train(&self, pool: &mut FramePool) -> bool {
         let (Some(first), Some(last)) = (self.unsent, self.frames.last()) else { return false };
-        let (first, last) = (&pool.frames[first], &pool.frames[last]);
-        first.block != last.block || self.free_in(last) < Head::SIZE + UNCUT && self.is_block_full(pool)
+        let is_full = self.free_in(&pool.frames[last]) < Head::SIZE + UNCUT && self.is_block_full(pool);
+        if is_full {
+            self.pad(pool, last);
+        }
+        is_full || pool.frames[first].block != pool.frames[last].block
     }
 
     /// Whether the newest block has no room for another frame.
@@ -321,7 +325,7 @@ impl Outbox {
         use record::Kind;
         const REPLIES: [Kind; 6] = [Kind::CREDIT, Kind::RECEIPT, Kind::ACCEPT, Kind::DONE, Kind::FETCHED, Kind::ANSWER];
         pool.frames.iter(&self.frames).map(|index| &pool.frames[index]).any(|frame| {
-            if frame.kind == frame::Kind::MORE || pool.loans.holds(frame.block) {
+            if frame.kind == frame::Kind::MORE || pool.loans.holds_only_copy(frame.block) {
                 return !REPLIES.contains(&frame.continues);
             }
             let mut records = &frame.bytes(&mut pool.blocks)[Header::SIZE..];

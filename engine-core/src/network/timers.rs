@@ -15,7 +15,7 @@ impl Connections<'_> {
             let connection = this.table[slot.index()].as_mut()?;
             if let Phase::Open(open) = &mut connection.phase {
                 if open.sender.has_due() {
-                    open.transmit(&mut this.frames, device, &connection.locator, now, &mut this.statistics);
+                    open.transmit(&mut this.frames, device, (slot, &connection.locator), now, &mut this.statistics);
                 }
                 if open.receiver.ack_at.is_some_and(|at| at <= now) {
                     open.ack(&this.holding, &mut this.crowd, &this.attendance, &connection.locator, now).send(device);
@@ -77,7 +77,7 @@ impl Connections<'_> {
                     None => None,
                 };
                 if timeout.is_some() || open.sender.has_due() {
-                    open.transmit(&mut self.frames, device, to, now, &mut self.statistics);
+                    open.transmit(&mut self.frames, device, (slot, to), now, &mut self.statistics);
                 }
                 if may_ask && open.sender.needs_ping() {
                     open.ping(own, to).send(device);

@@ -1,11 +1,12 @@
 //! Sending a train of a long body from the device's own memory, which saves it a copy.
 
 use super::{Sender, Wire};
-use crate::link::Slot;
+use crate::memory::Index;
 use crate::network::frame_pool::FramePool;
-use crate::network::lent_train::Train;
+use crate::network::lent_train::{Train, is_worth_copying};
 use crate::network::loans::Owner;
 use crate::network::{Clock, Device};
+use core::ops::Range;
 use flitwire_pkt::frame::Header;
 use flitwire_pkt::record::Head;
 
@@ -22,7 +23,8 @@ impl Sender {
         pool: &mut FramePool,
         wire: Wire<impl Device>,
         clock: &impl Clock,
-        (peer, head, body): (Slot, Head, &[u8]),
+        head: Head,
+        body: &[u8],
     ) -> Option<usize> {
         (body.len() >= LEAST_IN_STREAM || self.outbox.frames.is_empty()).then_some(())?;
         let device = wire.device.zero_copy().filter(|device| device.serves(wire.to))?;
@@ -31,7 +33,7 @@ impl Sender {
         let (shape, count, room) = (train.shape, train.shape.count as u32, self.room());
         let is_usual = self.outbox.unsent.is_none() && self.lost | self.held == 0;
         let fits = count <= room.min(self.congestion.longest_train()) && pool.has_spare_train(shape.count);
-        (is_usual && fits && pool.loans.admit(device, Owner { peer, stride: shape.stride })).then_some(())?;
+        (is_usual && fits && pool.loans.admit(device, Owner { peer: wire.peer, stride: shape.stride })).then_some(())?;
 
         train.header.wants_ack = room < 2 * count || !pool.has_spare_train(2 * shape.count) || self.is_ack_due(count);
         let place = pool.loans.lend(device, pool.blocks.numbers.upcoming(), &train, clock)?;
@@ -46,4 +48,27 @@ impl Sender {
         }
         Some(train.taken())
     }
+}
+
+/// Sends a train of new frames that is in its block, if one more copy costs less than the device's own. If this gives
+/// `None`, it is still to be sent.
+#[inline(never)]
+pub(super) fn lend_copy(
+    pool: &mut FramePool,
+    wire: &mut Wire<impl Device>,
+    (block, place): (Index, Range<usize>),
+    stride: usize,
+) -> Option<()> {
+    let (FramePool { blocks, loans, .. }, Wire { device, peer, to, .. }) = (pool, wire);
+    let train = blocks.bytes(block, place.start, place.len());
+    is_worth_copying(train, stride).then_some(())?;
+    let device = device.zero_copy().filter(|device| device.serves(to))?;
+    (!loans.holds(block) && loans.admit(device, Owner { peer: *peer, stride })).then_some(())?;
+    let room = loans.lend_copy(device, block, train, stride)?;
+    if device.transmit_from(to, room, stride) {
+        return Some(());
+    }
+    // A part of it may have gone.
+    loans.recall(device, blocks);
+    None
 }

@@ -1,6 +1,8 @@
 //! Handing frames to the device, in trains where they lie end to end.
 
 use super::Sender;
+use super::lend::lend_copy;
+use crate::link::Slot;
 use crate::memory::Index;
 use crate::network::frame_pool::{Fate, Frame, FramePool};
 use crate::network::lent_train::Shape;
@@ -12,6 +14,7 @@ use flitwire_pkt::record::Head;
 /// Where frames go, and what all their headers have in common.
 pub(in crate::network) struct Wire<'a, D> {
     pub device: &'a mut D,
+    pub peer: Slot,
     pub to: &'a Locator,
     pub header: Header,
     pub now: Nanos,
@@ -26,7 +29,7 @@ impl Sender {
         let window = self.congestion.window();
         let is_usual = self.outbox.unsent.is_none() && self.lost | self.held == 0 && pool.has_spare();
         (is_usual && self.in_flight + 1 < window && !self.is_ack_due(1)).then_some(())?;
-        let Wire { device, to, header, now } = wire;
+        let Wire { device, to, header, now, .. } = wire;
         self.outbox.send_alone(pool, (header, head, body), now, |frame| device.transmit(to, frame, frame.len()) > 0)?;
         self.unrequested += 1;
         self.count_in_flight(1, now);
@@ -103,8 +106,11 @@ impl Sender {
                 None => break (frame.end(), header),
             }
         };
-        let train = pool.blocks.bytes(block, start.into(), end - usize::from(start));
-        let taken = wire.device.transmit(wire.to, train, stride);
+        let place = usize::from(start)..end;
+        let is_lent =
+            count > 1 && self.lost | self.held == 0 && lend_copy(pool, wire, (block, place.clone()), stride).is_some();
+        let train = pool.blocks.bytes(block, place.start, place.len());
+        let taken = if is_lent { count as usize } else { wire.device.transmit(wire.to, train, stride) };
         if taken == count as usize {
             self.count_unrequested(count, &last, wire.now);
         }
