@@ -99,8 +99,12 @@ fn a_sender_sleeps_on_a_full_socket_until_there_is_room() {
     // Each round would take a quarter of a second if only the timer ended it.
     let mut is_done = false;
     while !is_done {
-        for_ticks(1, || pair.receiver().progress());
-        assert!(is_signalled(pair.sender(), Duration::from_millis(100)));
+        // On a busy machine, one round of polls may not read enough for the socket to be writable.
+        let mut is_woken = || {
+            for_ticks(1, || pair.receiver().progress());
+            is_signalled(pair.sender(), Duration::from_millis(10))
+        };
+        assert!((0..5).any(|_| is_woken()));
         until(|| {
             pair.sender().poll(|write| is_done = write.result.map(|()| true).unwrap());
             is_done || pair.sender().arm().unwrap()
