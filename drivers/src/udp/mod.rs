@@ -24,8 +24,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-/// A jumbo Ethernet frame, less its IPv4 and UDP headers.
-const LARGEST_FRAME: usize = 9000 - 28;
+/// A jumbo Ethernet frame less its IPv4 and UDP headers, in whole cache lines so that any train can be sent without a copy.
+const LARGEST_FRAME: usize = (9000 - 28) / 64 * 64;
 /// The longest packet that the kernel makes by merging datagrams.
 const LARGEST_PACKET: usize = 64 << 10;
 /// The most datagrams in one segmented send on the oldest kernels that have it.
