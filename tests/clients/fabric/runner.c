@@ -92,8 +92,8 @@ static void run_in_child(void (*run)(void)) {
     int descriptors = entries_in("/proc/self/fd");
     run();
     close_all();
-    UNTIL(entries_in("/proc/self/task") == 1);
-    EQUAL(entries_in("/proc/self/fd"), descriptors);
+    // A listing can miss a thread while another is ending, and a progress thread has descriptors until it ends.
+    UNTIL(entries_in("/proc/self/task") == 1 && entries_in("/proc/self/fd") == descriptors);
     CHECK(!has_logged("panicked"));
     exit(0);
 }
